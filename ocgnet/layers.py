@@ -1,0 +1,14 @@
+from collections import OrderedDict
+
+from torch import nn
+
+
+class CBR(nn.Sequential):
+    """Convolution, batch norm and leaky ReLU."""
+
+    conv: nn.Conv2d
+    bn: nn.BatchNorm2d
+
+    def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, padding: int = 0) -> None:
+        conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
+        super().__init__(OrderedDict(conv=conv, bn=nn.BatchNorm2d(outputs), relu=nn.LeakyReLU(0.1, inplace=True)))

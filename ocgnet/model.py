@@ -1,0 +1,82 @@
+"""The whole network, in three stages: once per reference, once per photo, and once per click."""
+
+from dataclasses import dataclass
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ocgnet.backbones import FeatureBackbone, PaperBackbone
+from ocgnet.click_map import distance_map, gaussian_map
+from ocgnet.config import OCGNetConfig
+from ocgnet.head import AnchorHead
+from ocgnet.layers import CBR
+from ocgnet.matching import CrossAttention, LocationEnhancement, pool_reference, spatial_attention
+
+
+@dataclass(frozen=True)
+class OCGNetOutput:
+    boxes: Tensor  # (batch, 4): x1, y1, x2, y2 in reference pixels.
+    head: Tensor  # (batch, anchors, 5, rows, columns)
+    cosine: Tensor  # (batch, rows, columns)
+    attention: Tensor  # The cosine, rescaled to 0..1.
+    click_map: Tensor  # (batch, 1, height, width), on the photo.
+    enhancement: Tensor | None  # LE's map, on the photo's grid.
+
+    @property
+    def likelihood(self) -> Tensor:
+        """(batch, rows, columns): the share of the score that each cell holds."""
+        return self.head[:, :, 4].logsumexp(1).flatten(1).softmax(1).view_as(self.cosine)
+
+    @property
+    def likeness(self) -> Tensor:
+        """(batch,): the best cosine, which unlike the score can be compared between tiles."""
+        return self.cosine.amax((1, 2))
+
+
+class OCGNet(nn.Module):
+    def __init__(self, config: OCGNetConfig, backbone: PaperBackbone | FeatureBackbone) -> None:
+        super().__init__()
+        self.config, self.backbone = config, backbone
+        self.map_photo = CBR(backbone.channels, config.width)
+        self.map_reference = CBR(backbone.channels, config.width)
+        # Starting alike, the two mappings keep whatever likeness the backbone's features have.
+        self.map_reference.load_state_dict(self.map_photo.state_dict())
+        self.cross_attention = CrossAttention(config.width, config.heads) if config.mhca else None
+        self.enhancement = LocationEnhancement(backbone.early_ratio) if config.le else None
+        self.head = AnchorHead(config.width, config.anchors, backbone.stride)
+
+    def encode_reference(self, references: Tensor) -> tuple[Tensor, ...]:
+        mapped = self.map_reference(self.backbone.encode_reference(references))
+        return F.normalize(mapped, dim=1), pool_reference(mapped)
+
+    def prepare_photo(self, photos: Tensor) -> tuple[Tensor, ...]:
+        return (self.backbone.prepare_photo(photos),)
+
+    def locate(
+        self, reference: tuple[Tensor, ...], photo: tuple[Tensor, ...], clicks: Tensor, ground: bool = False
+    ) -> OCGNetOutput:
+        """`clicks` is (batch, 2), in the photo's pixels."""
+        (unit_reference, pooled_reference), (prepared,) = reference, photo
+        height, width = (side * self.backbone.input_stride for side in prepared.shape[-2:])
+        sigma = self.config.ground_sigma if ground else self.config.drone_sigma
+        click_map = (
+            gaussian_map(clicks, height, width, sigma) if self.config.gkt else distance_map(clicks, height, width)
+        )
+
+        early, features = self.backbone.encode_photo(prepared, click_map)
+        features = self.map_photo(features)
+        if self.cross_attention is not None:
+            features = features * self.cross_attention(features, pooled_reference)
+        enhancement = None if self.enhancement is None else self.enhancement(early, click_map)
+        if enhancement is not None:
+            features = features * enhancement
+
+        cosine, attention = spatial_attention(features, unit_reference)
+        raw = self.head(unit_reference * attention[:, None].to(unit_reference.dtype))
+        return OCGNetOutput(self.head.best_boxes(raw), raw, cosine, attention, click_map, enhancement)
+
+    def forward(self, photos: Tensor, clicks: Tensor, references: Tensor, ground: bool = False) -> OCGNetOutput:
+        return self.locate(self.encode_reference(references), self.prepare_photo(photos), clicks, ground)
+
+    def loss(self, output: OCGNetOutput, boxes: Tensor, has_box: Tensor) -> dict[str, Tensor]:
+        return self.head.loss(output.head, boxes, has_box)

@@ -1,0 +1,18 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ReCOTConfig:
+    """The defaults are the paper configuration."""
+
+    width: int = 256
+    heads: int = 8
+    hidden: int = 384
+    tokens: int = 16
+    training_steps: int = 6
+    steps: int = 5
+    rfem: bool = True
+    token_loss: bool = True
+    sam_loss: bool = True
+    # Not in the paper: the steps read RFEM's result on its finer grid.
+    fine_readout: bool = False
