@@ -66,7 +66,8 @@ class ReCOT(nn.Module):
         steps = steps or (self.config.training_steps if self.training else self.config.steps)
         stride = self.backbone.stride * (1 if self.config.fine_readout else 2)
         predictions = self.recurrence(tokens, enhanced, steps, stride)
-        return ReCOTOutput(*predictions.best(), predictions, to_grid(cells, features))
+        boxes, scores, likelihoods = predictions.best()
+        return ReCOTOutput(boxes, scores, likelihoods, predictions, to_grid(cells, features))
 
     def forward(self, photos: Tensor, clicks: Tensor, references: Tensor, steps: int | None = None) -> ReCOTOutput:
         return self.locate(self.encode_reference(references), self.prepare_photo(photos), clicks, steps)

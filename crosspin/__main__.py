@@ -1,0 +1,5 @@
+import sys
+
+from crosspin.cli import main
+
+sys.exit(main())

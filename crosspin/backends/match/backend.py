@@ -1,0 +1,119 @@
+"""The matcher's three stages."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from crosspin.backends.answer import Answer, Evidence, Layer
+from crosspin.backends.match.candidates import Candidate, DescribedMap, find_candidates
+from crosspin.backends.match.correlation import Correlator
+from crosspin.backends.match.frames import REACH, Pyramid, footprint, frame_around, to_ground, view_extent
+from crosspin.backends.match.outline import Segments, encode_segments, outline_object
+from crosspin.backends.match.verdict import GUESS_CONFIDENCE, judge
+from crosspin.backends.prior import Prior
+from crosspin.backends.window import Window
+from crosspin.geo.photo import Photo
+from crosspin.geo.transforms import scaling
+from crosspin.nets.checkpoint import Checkpoint
+from crosspin.nets.descriptor import Descriptor
+from crosspin.nets.device import fast_dtype
+from crosspin.nets.dinov2 import PATCH
+from crosspin.nets.refiner import Refiner
+from crosspin.nets.tiling import blend, tiles
+
+TILE_CELLS, TILE_OVERLAP = 96, 16
+GPS_DISAGREES_M = 60
+WARPED_SIDE = 640
+NOTHING_FOUND = "The photo was not found on this map."
+
+
+@dataclass(frozen=True)
+class Pair:
+    key: object  # Names this pair in the cache.
+    photo: Pyramid
+    prior: Prior
+    candidates: list[Candidate]
+    evidence: Evidence
+
+
+class MatchBackend:
+    def __init__(self, checkpoint: Checkpoint, refiner: Checkpoint, device: torch.device, outlines: bool) -> None:
+        assert isinstance(checkpoint.network, Descriptor) and isinstance(refiner.network, Refiner)
+        self.checkpoint, self._device, self._outlines = checkpoint, device, outlines
+        self._descriptor, self._refiner = checkpoint.network.to(device), refiner.network.to(device, fast_dtype(device))
+
+    def encode_reference(self, window: Window) -> DescribedMap:
+        tokens = window.tokens(self._device)
+        parts = tiles(len(tokens.valid), tokens.valid.shape[1], TILE_CELLS, TILE_OVERLAP)
+        descriptors = blend(parts, lambda down, across: self._descriptor(tokens.values[..., down, across].float())[0])
+        return DescribedMap(F.normalize(descriptors, dim=0), tokens.valid, tokens.to_plane @ scaling(PATCH))
+
+    def prepare_pair(self, window: Window, encoded: DescribedMap, photo: Photo, prior: Prior) -> Pair:
+        window.progress("Matching the photo to the reference", 0.9)
+        pyramid = Pyramid.of(photo)
+        correlator = Correlator(self._refiner, window.reference, pyramid)
+        candidates, heat = find_candidates(self._descriptor, encoded, correlator, prior)
+        evidence = Evidence(
+            window.reference.to_file, np.array(window.box), (Layer("Likelihood", heat, encoded.to_plane),)
+        )
+        if candidates:
+            best = candidates[0].registration
+            centre, extent = view_extent(best.camera)
+            pixel = extent.max() / WARPED_SIDE
+            frame = frame_around(centre, best.camera.heading_deg, pixel, np.ceil(extent / pixel))
+            picture, covered = pyramid.rectify(best.camera, frame)
+            warped = Layer("Warped photo", np.dstack([picture, covered.astype(np.uint8) * 255]), frame.to_plane)
+            evidence = replace(
+                evidence,
+                layers=(*evidence.layers, warped),
+                footprint=footprint(best.camera, 3 * REACH),
+                matches=best.matches,
+            )
+        return Pair(object(), pyramid, prior, candidates, evidence)
+
+    def locate(self, window: Window, encoded: DescribedMap, pair: Pair, click: np.ndarray) -> Answer:
+        correlator = Correlator(self._refiner, window.reference, pair.photo)
+        answers = judge(self.checkpoint.spec.calibration, correlator, pair.candidates, click)
+        lost = Answer("not_found", "match", notes=(NOTHING_FOUND,), evidence=pair.evidence.without_pose())
+        best = next(answers, lost)
+        others = () if best.registered else tuple(answer for answer in answers if answer.point is not None)
+        if not best.registered and (best.confidence or 0) < GUESS_CONFIDENCE:
+            return replace(lost, runners_up=others if best.point is None else (best, *others))
+        best = replace(best, evidence=pair.evidence, notes=best.notes + _gps_note(window, pair), runners_up=others)
+        return (
+            self._with_outline(window, correlator, pair, best, click)
+            if self._outlines and best.point is not None
+            else best
+        )
+
+    def _with_outline(
+        self, window: Window, correlator: Correlator, pair: Pair, answer: Answer, click: np.ndarray
+    ) -> Answer:
+        camera = pair.candidates[0].registration.camera
+
+        def encode() -> Segments:
+            window.progress("Outlining the object", 0.95)
+            return encode_segments(correlator, camera, self._device)
+
+        segments = window.cache.get(("segments", pair.key), encode)
+        on_plane = to_ground(camera, click)
+        assert answer.point is not None and on_plane is not None
+        outline = outline_object(segments, camera.moved(answer.point - on_plane), click, answer.point)
+        if outline is None:
+            return replace(answer, notes=(*answer.notes, "The map shows no matching object here, so there is no box."))
+        return replace(answer, outline=outline)
+
+
+def _gps_note(window: Window, pair: Pair) -> tuple[str, ...]:
+    if pair.prior.position is None or not window.reference.metres_per_pixel:
+        return ()
+    camera = pair.candidates[0].registration.camera
+    # Where an oblique camera stood depends on its lens, which a flat scene pins down poorly.
+    slack = 0.6 * math.dist(camera.position[:2], camera.target)
+    apart = math.dist(camera.position[:2], pair.prior.position)
+    if apart <= GPS_DISAGREES_M + slack:
+        return ()
+    return (f"This disagrees with the photo's GPS or given position, by about {apart:,.0f} m.",)

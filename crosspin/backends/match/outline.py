@@ -1,0 +1,75 @@
+"""The clicked object's outline: the mask on the map that best agrees with a mask in the photo."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from crosspin.backends.match.correlation import Correlator
+from crosspin.backends.match.frames import Frame, frame_around, view_extent
+from crosspin.geo.camera import Camera
+from crosspin.geo.transforms import apply, resize, scaling, warp
+from crosspin.nets.segmenter import MASK_SIDE, SIDE, shared_segmenter
+
+MARGIN = 1.5  # Objects reach beyond the photo.
+MOST_ENLARGED = 2  # In a map that is blown up further, the segmenter sees only parts.
+LEAST_OVERLAP = 0.3
+LARGEST_SHARE = 0.75  # Of the photo; more is the background.
+SIZE_PREFERENCE = 0.5  # People mean the building, not one side of its roof.
+
+
+@dataclass(frozen=True)
+class Segments:
+    frame: Frame
+    map_features: list[Tensor]
+    photo_features: list[Tensor]
+
+
+def encode_segments(correlator: Correlator, camera: Camera, device: torch.device) -> Segments:
+    centre, extent = view_extent(camera)
+    pixel = max(MARGIN * extent.max() / SIDE, correlator.reference.pixel_size / MOST_ENLARGED)
+    frame = frame_around(centre, 0, pixel, np.array([SIDE, SIDE]))
+    pictures = (
+        correlator.reference.read_frame(frame.to_plane, frame.size).picture,
+        resize(correlator.photo.at_least(SIDE), frame.size),
+    )
+    return Segments(frame, *map(shared_segmenter(device).encode, pictures))
+
+
+def outline_object(segments: Segments, camera: Camera, click: np.ndarray, point: np.ndarray) -> np.ndarray | None:
+    """A polygon in the plane, or None if the map shows no such thing. `camera` must put `click` at `point`."""
+    segmenter, frame = shared_segmenter(segments.map_features[0].device), segments.frame
+    prompt = apply(np.linalg.inv(frame.to_plane), point)
+    if not ((prompt >= 0) & (prompt < SIDE)).all():
+        return None
+    map_logits, map_scores = segmenter.masks(segments.map_features, prompt)
+    photo_logits, photo_scores = segmenter.masks(segments.photo_features, click * SIDE / camera.size)
+
+    to_photo = (
+        scaling(MASK_SIDE / np.array(camera.size)) @ camera.homography() @ frame.to_plane @ scaling(SIDE / MASK_SIDE)
+    )
+    in_photo = np.stack([*(photo_logits > 0), np.ones_like(photo_logits[0])], -1).astype(np.float32)
+    warped = warp(in_photo, to_photo, (MASK_SIDE, MASK_SIDE), cv2.BORDER_CONSTANT).reshape(-1, 4).T
+    seen, covered = warped[:3], warped[3]
+    whole = (map_logits > 0).reshape(3, -1)
+    mapped = whole * covered
+    shared = mapped @ seen.T
+    overlap = shared / (mapped.sum(1)[:, None] + seen.sum(1) - shared + 1)
+    overlap[(overlap < LEAST_OVERLAP) | (whole.sum(1) > LARGEST_SHARE * covered.sum())[:, None]] = 0
+    merit = (overlap * np.sqrt(np.outer(map_scores, photo_scores))).max(1) * whole.sum(1) ** SIZE_PREFERENCE
+    if not merit.max() > 0:
+        return None
+    polygon = _trace(resize(map_logits[merit.argmax()], frame.size) > 0, prompt)
+    return None if polygon is None else apply(frame.to_plane, polygon)
+
+
+def _trace(mask: np.ndarray, prompt: np.ndarray) -> np.ndarray | None:
+    """The outer edge of the piece at the prompt; masks often have stray specks elsewhere."""
+    contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    for contour in sorted(contours, key=cv2.contourArea, reverse=True):
+        polygon = cv2.approxPolyDP(contour, 0.7, closed=True)
+        if len(polygon) >= 3 and cv2.pointPolygonTest(contour, tuple(prompt - 0.5), measureDist=True) > -2:
+            return polygon[:, 0] + 0.5
+    return None

@@ -1,0 +1,76 @@
+"""Turning candidate poses and a click into answers, each with a status that it has earned."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import softmax
+
+from crosspin.backends.answer import Answer
+from crosspin.backends.match.candidates import Candidate
+from crosspin.backends.match.correlation import Correlator
+from crosspin.backends.match.frames import to_ground
+from crosspin.backends.match.refine import place_click
+from crosspin.nets.calibration import Calibration
+
+# A photo is registered when its pose is this likely, against all rivals, and this many blocks agree.
+REGISTERED_PROBABILITY, REGISTERED_AGREEMENT = 0.99, 0.25
+VERIFIED_CONFIDENCE = 0.9
+VERIFIED_RADIUS_M = 8
+VERIFIED_RADIUS_SHARE = 0.07  # Of the view's width, where the map's scale is unknown.
+GUESS_CONFIDENCE = 0.2
+HORIZON_SPANS = 6
+UNCALIBRATED = 0.5
+
+
+def judge(
+    calibration: Calibration, correlator: Correlator, candidates: list[Candidate], click: np.ndarray
+) -> Iterator[Answer]:
+    """An answer for each candidate, computed only when asked for."""
+    chances = [UNCALIBRATED] * len(candidates)
+    if "pose" in calibration.claims:  # The candidates compete with each other, and with the photo being elsewhere.
+        chances = softmax([0, *(calibration.logit("pose", {"merit": candidate.merit}) for candidate in candidates)])[
+            1:
+        ].tolist()
+    for candidate, chance in zip(candidates, chances, strict=True):
+        yield _answer(calibration, correlator, candidate, chance, click)
+
+
+def _answer(
+    calibration: Calibration, correlator: Correlator, candidate: Candidate, chance: float, click: np.ndarray
+) -> Answer:
+    camera = candidate.registration.camera
+    registered = chance >= REGISTERED_PROBABILITY and candidate.registration.agreement >= REGISTERED_AGREEMENT
+    on_plane = to_ground(camera, click)
+    if on_plane is None or math.dist(on_plane, camera.target) > HORIZON_SPANS * camera.span:
+        return Answer(
+            "not_found", "match", notes=("The click is on the sky or the far horizon.",), registered=registered
+        )
+    placement = place_click(correlator, candidate.registration, on_plane)
+    if not correlator.reference.contains(placement.point):
+        note = "The photo matches this map, but the clicked place is beyond the map's edge."
+        return Answer("not_found", "match", notes=(note,), registered=registered)
+
+    measures = {
+        "merit": candidate.merit,
+        "support": placement.support,
+        "spread": placement.spread,
+        "looseness": math.log(placement.spread / camera.span),
+    }
+    calibrated = calibration.probability("answer", measures)
+    confidence = chance if calibrated is None else min(chance, calibrated)
+    # With a pose that may be altogether wrong, no circle would hold 90% of the errors.
+    radius = calibration.radius(placement.spread) if chance >= VERIFIED_CONFIDENCE else None
+    tight = VERIFIED_RADIUS_M if correlator.reference.metres_per_pixel else VERIFIED_RADIUS_SHARE * camera.span
+    verified = registered and radius is not None and radius <= tight and confidence >= VERIFIED_CONFIDENCE
+    note = "The photo matches this map, but not closely at the click." if registered else "The match is not confirmed."
+    return Answer(
+        "verified" if verified else "guess",
+        "match",
+        placement.point,
+        radius=radius,
+        confidence=confidence,
+        notes=() if verified else (note,),
+        registered=registered,
+        measures=measures,
+    )

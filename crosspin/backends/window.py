@@ -1,0 +1,140 @@
+"""Which part of a reference is searched, and at what resolution."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from crosspin.backends.prior import Prior
+from crosspin.cache import Cache
+from crosspin.errors import InputError
+from crosspin.geo.reference import Patch, Reference
+from crosspin.geo.transforms import apply_to_box, whole_cells
+from crosspin.nets.dinov2 import PATCH, shared_dinov2
+
+Progress = Callable[[str, float], None]  # What is being done, and the share of it that is finished.
+
+LARGEST_SEARCH_KM2 = 40
+COARSEST_METRES_PER_PIXEL = 5
+SMALLEST_SIDE_PX = 16
+# For choosing a resolution only, when a picture's scale is unknown.
+ASSUMED_METRES_PER_PIXEL = 0.33
+# Half the side of the squares tried around the camera. Snapped to a lattice, they serve nearby photos too.
+CAMERA_REACHES_M = (400, 1200)
+LATTICE_M = 100
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """The ground size of a pixel that a model was trained near; small maps are enlarged to `least_side`."""
+
+    metres_per_pixel: float
+    least_side: int
+    cell: int
+
+
+FROZEN_RESOLUTION = Resolution(0.75, 448, PATCH)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The frozen backbone's tokens over a window."""
+
+    values: Tensor  # (1, 384, rows, columns)
+    valid: Tensor  # (rows, columns)
+    to_plane: np.ndarray  # From pixels, of which a token has 14 each way.
+
+
+@dataclass(frozen=True)
+class Window:
+    reference: Reference
+    reference_key: Hashable
+    box: tuple[float, ...]  # In the plane.
+    cache: Cache
+    progress: Progress
+
+    @property
+    def key(self) -> Hashable:
+        return self.reference_key, self.box
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.subtract(self.box[2:], self.box[:2])
+
+    def read(self, resolution: Resolution) -> Patch:
+        side = max(resolution.least_side, _side_m(self.reference, self.size) / resolution.metres_per_pixel)
+        self.progress("Reading the reference", 0)
+        patch = self.reference.read(self.box, whole_cells(self.size, side, resolution.cell))
+        if not patch.valid.any() or not np.ptp(patch.picture, axis=(0, 1)).any():
+            raise EmptyWindow(
+                f"{self.reference.name} is empty where it was searched: it has no data, or one flat colour."
+            )
+        return patch
+
+    def tokens(self, device: torch.device) -> Tokens:
+        """Computed once, for all the backends that share the backbone."""
+
+        def encode() -> Tokens:
+            patch = self.read(FROZEN_RESOLUTION)
+            backbone = shared_dinov2(device)
+            values = backbone.encode_large(patch.picture, lambda done: self.progress("Encoding the reference", done))
+            valid = torch.tensor(patch.valid[PATCH // 2 :: PATCH, PATCH // 2 :: PATCH], device=device)
+            return Tokens(values.to(backbone.dtype), valid, patch.to_plane)
+
+        return self.cache.get(("tokens", self.key), encode)
+
+
+class EmptyWindow(InputError):
+    """There is nothing to look at here, though there may be in a wider window."""
+
+
+def search_boxes(
+    reference: Reference, prior: Prior, search_area: tuple[float, ...] | None
+) -> Iterator[tuple[float, ...]]:
+    """The boxes to try, each wider than the last: around the camera first, if that saves work."""
+    _check_usable(reference)
+    whole = np.array([0, 0, *reference.plane_size])
+    if search_area is not None:
+        whole = _intersect(whole, apply_to_box(reference.to_plane, search_area))
+        if (whole[2:] - whole[:2]).min() < SMALLEST_SIDE_PX * reference.pixel_size:
+            raise InputError(f"The search area is too small, or is off {reference.name}.")
+    whole_side_m = _side_m(reference, whole[2:] - whole[:2])
+    too_large = whole_side_m**2 > LARGEST_SEARCH_KM2 * 1e6
+
+    boxes = []
+    if prior.position is not None:
+        unit = 1 / _side_m(reference, np.ones(2))
+        centre = np.round(np.divide(prior.position, LATTICE_M * unit)) * LATTICE_M * unit
+        for reach in CAMERA_REACHES_M:
+            box = _intersect(whole, np.concatenate([centre - reach * unit, centre + reach * unit]))
+            if (box[2:] - box[:2]).min() > LATTICE_M * unit and (too_large or whole_side_m > 2.5 * reach):
+                boxes.append(box)
+    if not too_large:
+        boxes.append(whole)
+    if not boxes:
+        raise InputError(
+            f"{reference.name} is too large to search: about {whole_side_m**2 / 1e6:,.0f} km², against a limit of "
+            f"{LARGEST_SEARCH_KM2}. Give a search area, or a camera position that is on it."
+        )
+    return (tuple(box.tolist()) for box in boxes)
+
+
+def _check_usable(reference: Reference) -> None:
+    if (reference.metres_per_pixel or 0) > COARSEST_METRES_PER_PIXEL:
+        raise InputError(
+            f"{reference.name} is too coarse to show objects: {reference.metres_per_pixel:,.0f} m a pixel, "
+            f"where {COARSEST_METRES_PER_PIXEL} m or finer is needed."
+        )
+    if min(reference.width, reference.height) < SMALLEST_SIDE_PX:
+        raise InputError(f"{reference.name} is only {reference.width} x {reference.height} px: too small to search.")
+
+
+def _side_m(reference: Reference, size: np.ndarray) -> float:
+    """The side of a square with the same area."""
+    return float(np.sqrt(size.prod())) * (1 if reference.metres_per_pixel else ASSUMED_METRES_PER_PIXEL)
+
+
+def _intersect(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.maximum(first[:2], second[:2]), np.minimum(first[2:], second[2:])])

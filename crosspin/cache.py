@@ -1,0 +1,73 @@
+"""A cache with a memory budget, and keys that follow a file's content."""
+
+import hashlib
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from dataclasses import is_dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
+# Hashing a larger file would cost more than reading the window that is needed.
+LARGEST_HASHED_BYTES = 64 << 20
+
+
+class Cache:
+    """Least recently used values go first. Threads that want the same key share one computation."""
+
+    def __init__(self, budget_bytes: int, most_entries: int = 256) -> None:
+        self._budget_bytes, self._most_entries = budget_bytes, most_entries
+        self._lock = threading.Lock()
+        self._futures: dict[Hashable, Future] = {}
+        self._sizes: OrderedDict[Hashable, int] = OrderedDict()
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        mine: Future = Future()
+        with self._lock:
+            future = self._futures.setdefault(key, mine)
+            if key in self._sizes:
+                self._sizes.move_to_end(key)
+        if future is not mine:
+            return future.result()
+        try:
+            value = make()
+        except BaseException as error:
+            with self._lock:
+                del self._futures[key]
+            mine.set_exception(error)
+            raise
+        mine.set_result(value)
+        self._admit(key, _array_bytes(value))
+        return value
+
+    def _admit(self, key: Hashable, size: int) -> None:
+        with self._lock:
+            self._sizes[key] = size
+            while len(self._sizes) > 1 and (
+                len(self._sizes) > self._most_entries or sum(self._sizes.values()) > self._budget_bytes
+            ):
+                del self._futures[self._sizes.popitem(last=False)[0]]
+
+
+def _array_bytes(value: Any) -> int:
+    if is_dataclass(value):
+        value = list(vars(value).values())
+    if isinstance(value, list | tuple):
+        return sum(map(_array_bytes, value))
+    return getattr(value, "nbytes", 0)
+
+
+def content_key(path: Path) -> Hashable:
+    """Equal for equal files, wherever they are; a very large file is known by its place and time instead."""
+    status = path.stat()
+    stamp = (os.path.abspath(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return stamp if status.st_size > LARGEST_HASHED_BYTES else _digest(stamp)
+
+
+@lru_cache(maxsize=1024)
+def _digest(stamp: tuple) -> bytes:
+    return hashlib.sha256(Path(stamp[0]).read_bytes()).digest()

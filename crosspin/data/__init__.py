@@ -1,0 +1,1 @@
+"""Pictures, rendered views and case lists to train and measure on."""

@@ -1,0 +1,58 @@
+"""Drone views of an orthophoto with building heights, with the true place of every pixel."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from crosspin.geo.camera import Camera
+
+STOREY_M = 3.0
+
+
+@dataclass(frozen=True)
+class View:
+    picture: np.ndarray
+    ground: np.ndarray  # (height, width, 2): the orthophoto pixel that each view pixel shows.
+
+
+def render_view(
+    orthophoto: np.ndarray,
+    heights_m: np.ndarray | None,
+    metres_per_pixel: float,
+    camera: Camera,
+    wall_colour: tuple[float, float, float] = (200, 195, 185),
+    layers: int = 12,
+    then: np.ndarray | None = None,
+) -> View:
+    """Cut each ray with level planes, from the ground up; the highest cut inside a building is what it sees.
+
+    `then` is a homography that is applied to the finished view.
+    """
+    x, y = np.meshgrid(*(np.arange(side, dtype=np.float32) + 0.5 for side in camera.size))
+    pixels = np.dstack([x, y])
+    if then is not None:
+        pixels = cv2.perspectiveTransform(pixels, np.linalg.inv(then))
+    ground = cv2.perspectiveTransform(pixels, np.linalg.inv(camera.homography()))
+    if heights_m is None:
+        return View(sample(orthophoto, ground), ground)
+
+    per_metre = cv2.perspectiveTransform(pixels, np.linalg.inv(camera.homography(1 / metres_per_pixel))) - ground
+    tallest = min(float(sample(heights_m, ground, nearest=True).max()), camera.span * metres_per_pixel / 3)
+    step = tallest / layers
+    seen_m = np.zeros_like(x)
+    for level in np.linspace(step, tallest, layers, dtype=np.float32):
+        seen_m[sample(heights_m, ground + level * per_metre, nearest=True) >= level] = level
+    ground = ground + seen_m[..., None] * per_metre
+    picture = sample(orthophoto, ground)
+    wall = (seen_m > 0) & (np.minimum(sample(heights_m, ground, nearest=True), tallest) > seen_m + 1.01 * step)
+    windows = (seen_m[wall] % STOREY_M > 1.6) & (ground[wall].sum(-1) * metres_per_pixel % 3.5 > 1.5)
+    picture[wall] = np.where(windows, 0.45, 1.0)[:, None] * wall_colour
+    return View(picture, ground)
+
+
+def sample(picture: np.ndarray, points: np.ndarray, nearest: bool = False) -> np.ndarray:
+    """The picture at a grid of points, mirrored beyond its edges."""
+    centres = np.asarray(points - 0.5, np.float32)
+    method = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
+    return cv2.remap(picture, centres[..., 0], centres[..., 1], method, borderMode=cv2.BORDER_REFLECT)

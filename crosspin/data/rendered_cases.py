@@ -1,0 +1,65 @@
+"""Cases to calibrate and measure on, rendered from places that training leaves out."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from crosspin.data.appearance import vary_appearance
+from crosspin.data.cases import Case
+from crosspin.data.imagery import Source
+from crosspin.data.render import sample
+from crosspin.data.scenes import PHOTO_SIDE, VIEWS, draw_scene
+from crosspin.geo.transforms import resize
+from crosspin.hints import Hints
+
+PRESENT_VIEWS = 4  # The scene's other views are asked of the wrong map.
+CLICKS = 2
+
+
+def render_cases(sources: list[Source], scenes: int, folder: Path, seed: int) -> list[Case]:
+    """Scenes come in twos from different sites, so that each is a wrong map for the other."""
+    halves = [
+        [replace(source, sites=source.sites[half::2]) for source in sources if len(source.sites) > 1] for half in (0, 1)
+    ]
+    cases = []
+    for number in range(0, scenes, 2):
+        random = np.random.default_rng([seed, number])
+        pair = [draw_scene(half, random) for half in halves]
+        maps = [_save(scene["reference"], folder / f"{number + side}-map.png") for side, scene in enumerate(pair)]
+        for side, view in np.ndindex(2, VIEWS):
+            scene, name, absent = pair[side], f"{number + side}-{view}", view >= PRESENT_VIEWS
+            picture, clicks = scene["photos"][view], scene["clicks"][view, :CLICKS]
+            if view % 2:
+                picture, clicks = _age(picture, clicks, random)
+            photo, asked = _save(picture, folder / f"{name}.png"), side ^ absent
+            hints = Hints(metres_per_pixel=pair[asked]["metres_per_pixel"].item())
+            for index, (x, y) in enumerate(clicks.tolist()):
+                place, box = (tuple(scene[key][view, index].tolist()) for key in ("places", "boxes"))
+                case = Case(f"{name}-{index}", photo, maps[asked], (x, y), hints, absent=absent)
+                true_box = box if scene["has_box"][view, index] else None
+                cases.append(case if absent else replace(case, true_point=place, true_box=true_box))
+    return cases
+
+
+def _save(picture: np.ndarray, path: Path) -> Path:
+    Image.fromarray(picture).save(path, compress_level=1)
+    return path
+
+
+def _age(picture: np.ndarray, clicks: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Real pairs are harder than renders. Add uneven ground, parts that have changed, and a poorer camera."""
+
+    def field(cells: int, channels: int) -> np.ndarray:
+        return resize(random.standard_normal((cells, cells, channels), np.float32), (PHOTO_SIDE, PHOTO_SIDE))
+
+    shifts = field(7, 2) * random.uniform(1, 5)
+    picture = sample(picture, np.dstack(np.meshgrid(*[np.arange(PHOTO_SIDE) + 0.5] * 2)) + shifts)
+    moved = clicks
+    for _ in range(8):
+        moved = clicks - sample(shifts, moved[None])[0]
+    changed = np.clip(4 * (field(9, 1) - random.uniform(-0.3, 1)), 0, 1)[..., None]
+    picture = (picture * (1 - changed) + picture.swapaxes(0, 1)[::-1] * changed).astype(np.uint8)
+    side = random.integers(112, PHOTO_SIDE + 1)
+    return vary_appearance(resize(picture, (side, side)), random, 0.8), np.clip(moved * side / PHOTO_SIDE, 0, side)

@@ -1,0 +1,1 @@
+"""Georeferences, references, photos and cameras. Only this package uses rasterio and pyproj."""

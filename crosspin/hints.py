@@ -1,0 +1,60 @@
+"""What the user knows besides the photo, the click and the reference."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from crosspin.errors import InputError
+
+NETWORKS = ("ocgnet", "recot")
+BACKENDS = ("auto", "match", *NETWORKS)
+VIEWS = ("drone", "ground")
+
+
+def _hint(about: str, low: float = -math.inf, high: float = math.inf, parts: str = "") -> Any:
+    """`parts` names the numbers of a hint that has several."""
+    return field(default=None, metadata={"about": about, "range": (low, high), "parts": parts})
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Each is a keyword of `Locator.locate`, an option of `crosspin locate` and a column of a batch."""
+
+    view: str | None = _hint("drone (the default) or ground")
+    camera_lat: float | None = _hint("the camera's latitude; overrules the photo's GPS", -90, 90)
+    camera_lon: float | None = _hint("the camera's longitude", -180, 360)
+    camera_x: float | None = _hint("the camera's column on the reference")
+    camera_y: float | None = _hint("the camera's row on the reference")
+    heading_deg: float | None = _hint("of the photo's middle, clockwise from north (or from up)", -360, 360)
+    fov_deg: float | None = _hint("the photo's horizontal field of view", 1, 360)
+    metres_per_pixel: float | None = _hint("the scale of a reference that has no georeference", 0.001, 1e5)
+    search_area: tuple[float, ...] | None = _hint("search only these reference pixels", parts="X1,Y1,X2,Y2")
+    crs: str | None = _hint("the reference's coordinate system, such as EPSG:32633; overrules the file")
+    bounds: tuple[float, ...] | None = _hint("the reference's edges, in degrees or in its CRS", parts="W,S,E,N")
+
+    def __post_init__(self) -> None:
+        if self.view not in (None, *VIEWS):
+            raise InputError(f"The view is drone or ground, not '{self.view}'.")
+        for hint in fields(self):
+            if hint.name not in TEXT_HINTS and (value := getattr(self, hint.name)) is not None:
+                object.__setattr__(self, hint.name, _checked(hint.name, value, hint.metadata))
+        for first, second in (("camera_lat", "camera_lon"), ("camera_x", "camera_y")):
+            if (getattr(self, first) is None) != (getattr(self, second) is None):
+                raise InputError(f"Give both {first} and {second}, or neither.")
+
+
+TEXT_HINTS = ("view", "crs")
+
+
+def _checked(name: str, value: Any, rules: Any) -> float | tuple[float, ...]:
+    parts, (low, high) = rules["parts"], rules["range"]
+    try:
+        numbers = tuple(map(float, value if parts else [value]))
+    except (TypeError, ValueError):
+        numbers = (math.nan,)
+    if not all(math.isfinite(number) and low <= number <= high for number in numbers):
+        wanted = parts or (f"a number from {low:g} to {high:g}" if math.isfinite(low) else "a number")
+        raise InputError(f"{name} must be {wanted}, not {value}.")
+    if parts and (len(numbers) != 4 or numbers[0] >= numbers[2] or numbers[1] >= numbers[3]):
+        raise InputError(f"{name} must be {parts}, with the last two greater than the first two.")
+    return numbers if parts else numbers[0]

@@ -1,0 +1,22 @@
+"""What turns a backend's raw measures into probabilities and radii. `crosspin calibrate` fits it."""
+
+import math
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Calibration:
+    # For each claim, such as "the answer is right": a logistic model's `bias` and its weight for each measure.
+    claims: dict[str, dict[str, float]] = field(default_factory=dict)
+    radius_per_spread: float | None = None
+
+    def probability(self, claim: str, measures: dict[str, float]) -> float | None:
+        return (1 + math.tanh(self.logit(claim, measures) / 2)) / 2 if claim in self.claims else None
+
+    def logit(self, claim: str, measures: dict[str, float]) -> float:
+        values = measures | {"bias": 1.0}
+        return sum(weight * values[name] for name, weight in self.claims[claim].items())
+
+    def radius(self, spread: float) -> float | None:
+        """Holds 90% of the errors."""
+        return self.radius_per_spread and self.radius_per_spread * spread

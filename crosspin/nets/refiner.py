@@ -1,0 +1,30 @@
+"""A small network that describes every fourth pixel, to align a rectified photo with the map finely."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+STRIDE = 4
+SHARPNESS = 16.0  # Turns its cosines into the logits that it was trained with.
+
+
+def _layer(inputs: int, outputs: int, halve: bool = False, dilation: int = 1) -> nn.Sequential:
+    # An even kernel keeps each output centred on the pixels that it stands for.
+    conv = nn.Conv2d(inputs, outputs, 4 if halve else 3, 2 if halve else 1, dilation, dilation, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Refiner(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(_layer(3, 32, halve=True), _layer(32, 32), _layer(32, 64, halve=True))
+        self.blocks = nn.ModuleList(_layer(64, 64, dilation=dilation) for dilation in (1, 2, 1))
+        self.out = nn.Conv2d(64, 48, 1)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """(batch, height, width, 3) RGB bytes to (batch, 48, height / 4, width / 4) unit vectors."""
+        values = pictures.float()
+        values = (values - values.mean((1, 2), keepdim=True)) / (values.std((1, 2), keepdim=True) + 4)
+        features = self.stem(values.movedim(-1, 1).to(self.out.weight.dtype))
+        for block in self.blocks:
+            features = features + block(features)
+        return F.normalize(self.out(features).float(), dim=1)

@@ -1,0 +1,49 @@
+"""SAM 2.1 tiny, run at half its usual size, which is four times less work."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from crosspin.nets.device import fast_dtype
+from crosspin.nets.hub import SAM2_TINY
+from crosspin.nets.pixels import normalise
+
+SIDE = 512
+MASK_SIDE = SIDE // 4
+
+
+class Segmenter:
+    def __init__(self, device: torch.device) -> None:
+        from transformers import Sam2Config, Sam2Model  # Takes seconds, and only a verified match needs it.
+
+        weights = load_file(SAM2_TINY.fetch())
+        config = Sam2Config()  # Its defaults are the tiny model's.
+        config.prompt_encoder_config.image_size = SIDE  # type: ignore[union-attr]
+        config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]  # type: ignore[union-attr]
+        with torch.inference_mode(False):
+            model = Sam2Model(config)
+            model.load_state_dict({name: weights[name] for name in model.state_dict()})  # The rest is for video.
+            self._model = model.to(device).eval().requires_grad_(False)  # type: ignore[arg-type]
+            model.vision_encoder.to(fast_dtype(device))
+        self._device = device
+
+    def encode(self, picture: np.ndarray) -> list[Tensor]:
+        """`picture` is SIDE x SIDE RGB."""
+        dtype = fast_dtype(self._device)
+        with torch.autocast(self._device.type, dtype, enabled=dtype != torch.float32):
+            levels = self._model.get_image_embeddings(normalise(picture[None], self._device).to(dtype))
+        return [level.float() for level in levels]
+
+    def masks(self, encoded: list[Tensor], point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Three (MASK_SIDE, MASK_SIDE) logit maps for a part, a thing and a whole, and its own score for each."""
+        points = torch.tensor(point - 0.5, dtype=torch.float32, device=self._device).view(1, 1, 1, 2)
+        output = self._model(image_embeddings=encoded, input_points=points)
+        return output.pred_masks[0, 0].cpu().numpy(), output.iou_scores[0, 0].cpu().numpy()
+
+
+@cache
+def shared_segmenter(device: torch.device) -> Segmenter:
+    return Segmenter(device)

@@ -1,0 +1,92 @@
+import math
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import rasterio
+from PIL import Image
+from rasterio.transform import from_origin
+from rasterio.warp import transform as reproject
+
+from crosspin import Locator
+from crosspin.bundled import EXAMPLES
+from crosspin.cli import main
+from crosspin.data.cases import read_cases
+from crosspin.geo.georeference import WGS84
+
+
+@pytest.fixture(scope="session")
+def town():
+    """The drawn example, its first click, and that click's true place, worked out without our own code."""
+    listing = EXAMPLES / "drawn-town" / "cases.csv"
+    cases = read_cases(listing)
+    with rasterio.open(cases[0].reference) as dataset:
+        pixels, transform, crs = np.moveaxis(dataset.read(), 0, -1), dataset.transform, dataset.crs
+
+    def metres_off(lat, lon, case=cases[0]):
+        east, north = rasterio.transform.xy(transform, *case.true_point[::-1], offset="ul")
+        (true_lon,), (true_lat,) = reproject(crs, "EPSG:4326", [east], [north])
+        return math.inf if lat is None else WGS84.inv(lon, lat, true_lon, true_lat)[2]
+
+    return SimpleNamespace(
+        **vars(cases[0]),
+        listing=listing,
+        cases=cases,
+        pixels=pixels,
+        transform=transform,
+        crs=crs,
+        metres_off=metres_off,
+    )
+
+
+@pytest.fixture(scope="session")
+def locator():
+    return Locator()
+
+
+@pytest.fixture
+def town_copy(town, tmp_path):
+    return shutil.copytree(town.listing.parent, tmp_path / "town")
+
+
+@pytest.fixture
+def write_raster(tmp_path):
+    def write(pixels, name="map.tif", crs="EPSG:32633", transform=None, colours=None, driver="GTiff", **options):
+        bands = np.moveaxis(np.atleast_3d(pixels), -1, 0)
+        if "gcps" not in options and "rpcs" not in options:
+            options["transform"] = transform or from_origin(500_000, 5_000_000, 0.5, 0.5)
+        shape = bands.shape[::-1]
+        with rasterio.open(tmp_path / name, "w", driver, *shape, dtype=bands.dtype, crs=crs, **options) as dataset:
+            if colours:
+                dataset.colorinterp = [rasterio.enums.ColorInterp[colour] for colour in colours.split()]
+            dataset.write(bands)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def write_photo(tmp_path):
+    def write(pixels, name="photo.jpg", orientation=None, gps=None, **options):
+        exif = Image.Exif()
+        if orientation:
+            exif[0x0112] = orientation
+        if gps:
+            exif[0x8825] = gps
+        Image.fromarray(pixels).save(tmp_path / name, exif=exif.tobytes(), **options)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def crosspin(capsys):
+    """Run the command in this process."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return SimpleNamespace(status=status, out=printed.out, err=printed.err)
+
+    return run

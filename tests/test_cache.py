@@ -1,0 +1,28 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from crosspin.cache import Cache
+
+
+def test_least_recently_used_goes_first():
+    cache, made = Cache(budget_bytes=250), []
+    for key in "abacab":
+        cache.get(key, lambda key=key: made.append(key) or (np.zeros(100, np.uint8),))
+    assert made == list("abcb")
+
+
+def test_threads_share_one_computation():
+    cache, made = Cache(100), []
+    with ThreadPoolExecutor(8) as pool:
+        values = list(pool.map(lambda _: cache.get("key", lambda: made.append(time.sleep(0.05)) or 7), range(8)))
+    assert (values, len(made)) == ([7] * 8, 1)
+
+
+def test_a_failure_is_not_kept():
+    cache = Cache(100)
+    with pytest.raises(ZeroDivisionError):
+        cache.get("key", lambda: 1 / 0)
+    assert cache.get("key", lambda: 2) == 2

@@ -1,0 +1,123 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+
+from crosspin import Locator
+from crosspin.nets.checkpoint import bundled_checkpoint
+
+
+def loaded_after(code):
+    script = f"import sys, contextlib\nwith contextlib.suppress(SystemExit):\n    {code}\nprint(*sys.modules)"
+    return set(
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    )
+
+
+def test_imports_stay_apart():
+    assert not {"torch", "numpy"} & loaded_after("from crosspin.cli import main; main(['--help'])")
+    assert not {"gradio", "rasterio", "pyproj"} & loaded_after("import crosspin.training.loop")
+    assert "crosspin" not in loaded_after("import ocgnet, recot")
+
+
+def test_locate_prints_json_and_writes_geojson(crosspin, town, tmp_path):
+    click, out = "{},{}".format(*town.click), tmp_path / "point.geojson"
+    result = crosspin(
+        "locate", town.photo, town.reference, "--click", click, "--backend", "recot", "--json", "--out", out
+    )
+    printed, (feature,) = json.loads(result.out), json.loads(out.read_text())["features"]
+    assert (result.status, printed["status"], printed["backend"]) == (0, "guess", "recot")
+    assert town.metres_off(printed["lat"], printed["lon"]) < 15
+    assert (feature["geometry"]["coordinates"], feature["properties"]) == ([printed["lon"], printed["lat"]], printed)
+
+
+def test_locate_says_whose_weights_ran(crosspin, town):
+    result = crosspin("locate", town.photo, town.reference, "--click", "300,400", "--backend", "ocgnet")
+    assert (
+        "OCGNet, bundled configuration (frozen DINOv2-small), with Crosspin's own weights, not the papers'"
+        in result.out
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("photo.jpg reference.tif --click 1201,5", "outside photo.jpg, which is 1200 x 900"),
+        ("photo.jpg reference.tif --click -3,5", "outside photo.jpg"),
+        ("photo.jpg reference.tif --click nan,5", "outside photo.jpg"),
+        ("photo.jpg reference.tif --click 5", "write it as X,Y"),
+        ("gone.jpg reference.tif --click 5,5", "gone.jpg does not exist"),
+        ("cases.csv reference.tif --click 5,5", "cases.csv is damaged, or is not a JPEG"),
+        ("photo.jpg cases.csv --click 5,5", "cases.csv is damaged, or is not a GeoTIFF"),
+        ("photo.jpg reference.tif --click 5,5 --checkpoint gone.pth", "gone.pth does not exist"),
+        ("photo.jpg reference.tif --click 5,5 --checkpoint photo.jpg", "is not a checkpoint"),
+        ("photo.jpg reference.tif --click 5,5 --backend ocgnet --checkpoint RECOT", "is for recot, not for ocgnet"),
+        ("photo.jpg reference.tif --click 5,5 --device abacus", "not available"),
+        ("photo.jpg reference.tif --click 5,5 --camera-lat 3", "both camera_lat and camera_lon"),
+        ("photo.jpg reference.tif --click 5,5 --crs nowhere", "not a known CRS"),
+        ("photo.jpg reference.tif --click 5,5 --out result.doc", "Cannot tell the format"),
+    ],
+)
+def test_bad_input_gets_one_line(arguments, complaint, crosspin, town_copy, monkeypatch):
+    monkeypatch.chdir(town_copy)
+    result = crosspin(
+        "locate", *(bundled_checkpoint("recot") if word == "RECOT" else word for word in arguments.split())
+    )
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert complaint in result.err
+
+
+def test_batch_keeps_order_goes_past_bad_rows_and_keeps_text_inert(crosspin, town_copy):
+    rows = ["=1+1,photo.jpg,reference.tif,296,436", "gone,a.jpg,reference.tif,1,1", "bad,photo.jpg,reference.tif,x,1"]
+    (town_copy / "in.csv").write_text("\n".join(["id,photo,reference,click_x,click_y", *rows]))
+    assert crosspin("batch", town_copy / "in.csv", "--out", town_copy / "out.csv", "--backend", "recot").status == 1
+    results = list(csv.DictReader((town_copy / "out.csv").read_text("utf-8-sig").splitlines()))
+    assert [(row["id"], row["status"]) for row in results] == [("'=1+1", "guess"), ("gone", "error"), ("bad", "error")]
+    assert float(results[0]["lat"]) < 0 and results[1]["lat"] == ""
+
+
+def test_batch_never_replaces_its_input(crosspin, town_copy):
+    listing = town_copy / "cases.csv"
+    before = listing.read_bytes()
+    assert crosspin("batch", listing, "--out", listing).status == 2
+    assert listing.read_bytes() == before
+
+
+def test_an_interrupted_batch_goes_on_where_it_was(crosspin, town, tmp_path, monkeypatch):
+    calls, locate = [], Locator.locate
+
+    def interrupt_the_third(*arguments, **options):
+        calls.append(arguments[2])
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return locate(*arguments, **options)
+
+    monkeypatch.setattr(Locator, "locate", interrupt_the_third)
+    command = "batch", town.listing, "--out", tmp_path / "out.json", "--backend", "ocgnet"
+    assert crosspin(*command).status == 130
+    assert not (tmp_path / "out.json").exists()
+    assert crosspin(*command).status == 0
+    assert calls[3:] == [case.click for case in town.cases[2:]]
+    assert [row["id"] for row in json.loads((tmp_path / "out.json").read_text())] == [case.id for case in town.cases]
+    assert [path.name for path in tmp_path.iterdir()] == ["out.json"]
+
+
+def test_evaluate(crosspin, town):
+    summary = json.loads(crosspin("evaluate", town.listing, "--json").out)
+    assert (summary["cases"], summary["point_in_box"], summary["acc@0.5"], summary["within_5_m"]) == (4, 1, 1, 1)
+
+
+def test_info(crosspin, town):
+    facts = json.loads(crosspin("info", town.reference, "--pixel", "{},{}".format(*town.true_point), "--json").out)
+    assert (facts["width"], facts["georeferenced"], facts["crs"]) == (1280, True, "EPSG:32728")
+    assert facts["metres_per_pixel"] == pytest.approx(0.25, rel=1e-3)
+    assert town.metres_off(facts["lat"], facts["lon"]) < 0.001
+    facts = json.loads(crosspin("info", town.photo, "--json").out)
+    assert (facts["height"], facts["georeferenced"], facts["camera_lat"]) == (900, False, None)
+
+
+def test_the_bundled_example_is_what_the_generator_draws(crosspin, town, tmp_path):
+    assert crosspin("examples", "--draw", tmp_path / "new", "--seed", "1").status == 0
+    assert (tmp_path / "new" / "cases.csv").read_text() == town.listing.read_text()

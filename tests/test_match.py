@@ -1,0 +1,115 @@
+import math
+
+import cv2
+import numpy as np
+import pytest
+import rasterio
+from PIL import Image
+from rasterio.windows import Window
+
+from crosspin import InputError
+from crosspin.backends.match.frames import to_ground
+from crosspin.backends.match.pose import first_camera, fit_camera
+from crosspin.data.render import render_view
+from crosspin.data.town import draw_town
+from crosspin.geo.camera import Camera
+from crosspin.geo.transforms import apply
+
+
+@pytest.fixture(scope="module")
+def elsewhere():
+    return draw_town(5).picture
+
+
+@pytest.fixture
+def town_in_a_vast_map(town, tmp_path):
+    """100 km², empty but for the town, which keeps its place on Earth."""
+    size, _, west, _, _, north = town.transform[:6]
+    transform = rasterio.transform.from_origin(west - 20_000 * size, north + 20_000 * size, size, size)
+    options = {"dtype": "uint8", "crs": town.crs, "transform": transform, "tiled": True, "sparse_ok": True}
+    with rasterio.open(tmp_path / "vast.tif", "w", "GTiff", 40_000, 40_000, 3, **options) as dataset:
+        dataset.write(np.moveaxis(town.pixels, -1, 0), window=Window(20_000, 20_000, 1280, 1280))
+    return tmp_path / "vast.tif"
+
+
+def test_camera_fit_recovers_a_tilted_view_despite_outliers():
+    random, truth = np.random.default_rng(0), Camera((400, 300), 120, 140, 40, 60, (800, 600))
+    pixels = random.uniform(0, (800, 600), (150, 2))
+    ground = apply(np.linalg.inv(truth.homography()), pixels) + random.normal(0, 0.3, (150, 2))
+    ground[:40] += random.normal(0, 20, (40, 2))
+    camera = first_camera(pixels, ground, np.ones(150), truth.size)
+    for tolerance in (5, 1):
+        camera = fit_camera(camera, pixels, ground, np.ones(150), tolerance, None)
+    assert math.dist(camera.position, truth.position) < 5
+    assert math.dist(camera.target, truth.target) < 0.3
+
+
+def test_there_is_no_ground_above_the_horizon():
+    camera = Camera((0, 0), 100, 0, 75, 80, (800, 600))
+    assert to_ground(camera, np.array([400, 5])) is None
+    np.testing.assert_allclose(to_ground(camera, np.array([400, 300])), (0, 0), atol=1e-9)
+
+
+@pytest.mark.parametrize("backend", ["auto", "match"])
+def test_a_map_of_somewhere_else_is_never_verified(backend, locator, town, elsewhere, write_raster):
+    reference = write_raster(elsewhere, crs=town.crs, transform=town.transform)
+    assert locator.locate(town.photo, town.click, reference, backend=backend).status != "verified"
+
+
+def test_a_photo_of_nothing_is_not_found(locator, town, write_photo):
+    location = locator.locate(write_photo(np.full((300, 400, 3), 180, np.uint8)), (200, 150), town.reference)
+    assert (location.status, location.x, location.lat, location.box) == ("not_found", None, None, None)
+
+
+def test_a_place_that_is_on_the_map_twice_is_a_guess_with_a_runner_up(locator, town, write_raster):
+    reference = write_raster(np.hstack([town.pixels, town.pixels]), crs=town.crs, transform=town.transform)
+    location = locator.locate(town.photo, town.click, reference, backend="match")
+    assert location.status == "guess"
+    assert abs(location.x - location.runners_up[0].x) == pytest.approx(1280, abs=10)
+
+
+def test_a_click_beyond_the_maps_edge_is_not_found(locator, town, write_raster):
+    case = min(town.cases, key=lambda case: -case.true_point[0])
+    cut = town.pixels[:, : int(case.true_point[0]) - 40]
+    location = locator.locate(case.photo, case.click, write_raster(cut, crs=town.crs, transform=town.transform))
+    assert (location.status, location.lat) == ("not_found", None)
+    assert "beyond the map's edge" in location.message
+
+
+def test_something_only_in_the_photo_gets_its_point_and_no_box(locator, town, write_photo):
+    camera, place = Camera((700, 620), 560, 70, 10, 60, (1000, 750)), (790, 655)
+    scene = cv2.rectangle(town.pixels.copy(), (784, 646), (796, 664), (255, 60, 200), cv2.FILLED)
+    photo = write_photo(render_view(scene, None, 0.25, camera).picture)
+    location = locator.locate(photo, apply(camera.homography(), place), town.reference)
+    assert (location.status, location.box) == ("verified", None)
+    assert math.dist((location.x, location.y), place) < 4
+
+
+def test_a_vast_map_needs_a_search_area_or_a_camera_position(locator, town, town_in_a_vast_map):
+    with pytest.raises(InputError, match="Give a search area"):
+        locator.locate(town.photo, town.click, town_in_a_vast_map)
+    area = locator.locate(town.photo, town.click, town_in_a_vast_map, search_area=(19_500, 19_500, 21_500, 21_500))
+    assert town.metres_off(area.lat, area.lon) < 1.5
+    for backend, allowed_m in (("auto", 1.5), ("recot", 15)):
+        near = locator.locate(
+            town.photo, town.click, town_in_a_vast_map, backend=backend, camera_lat=area.lat, camera_lon=area.lon
+        )
+        assert town.metres_off(near.lat, near.lon) < allowed_m
+
+
+def test_false_hints_widen_the_search_and_are_reported(locator, town, town_in_a_vast_map):
+    location = locator.locate(
+        town.photo, town.click, town_in_a_vast_map, camera_x=17_200, camera_y=20_500, heading_deg=7, fov_deg=120
+    )
+    assert location.status == "verified"
+    assert town.metres_off(location.lat, location.lon) < 1.5
+    assert "disagrees with the photo's GPS" in location.message
+
+
+def test_gps_off_the_map_is_reported(locator, town, write_photo):
+    photo = write_photo(
+        np.asarray(Image.open(town.photo)), gps={1: "N", 2: (48.0, 0.0, 0.0), 3: "E", 4: (2.0, 0.0, 0.0)}
+    )
+    location = locator.locate(photo, town.click, town.reference)
+    assert location.status == "verified"
+    assert "off this map" in location.message

@@ -1,0 +1,138 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from crosspin.nets.dinov2 import BLOCKS, FrozenDinov2
+from crosspin.nets.hub import DINOV2_SMALL, HubModel
+from crosspin.nets.pixels import normalise
+from crosspin.nets.spec import FROZEN, Spec
+from crosspin.nets.tiling import blend, tiles
+from crosspin.training.recipe import RECIPES
+from ocgnet.click_map import gaussian_map
+from ocgnet.head import AnchorHead
+from recot.loss import generalised_iou
+from recot.swin import SwinTiny
+
+CPU = torch.device("cpu")
+CLICKS = torch.tensor([[30.0, 80.0], [90.0, 20.0]])
+BOXES = torch.tensor([[20.0, 30, 70, 60], [100, 110, 160, 150]])
+HAS_BOX = torch.tensor([True, True])
+
+
+def bundled(name, **config):
+    torch.manual_seed(0)
+    return Spec(name, FROZEN, RECIPES[name].config | config).build()
+
+
+def tokens():
+    return torch.randn(2, 384, 8, 9), CLICKS, torch.randn(2, 384, 13, 15)
+
+
+def losses_of(network, output):
+    masks = () if hasattr(network, "head") else (torch.eye(8).expand(2, 8, 8),)
+    return network.loss(output, BOXES, HAS_BOX, *masks)
+
+
+def test_gaussian_map_peaks_at_the_click_and_has_the_papers_width():
+    values = gaussian_map(torch.tensor([[100.7, 50.2]]), 240, 320, 0.075)[0, 0]
+    assert values[50, 100] == 1
+    assert values[50, 130].item() == pytest.approx(np.exp(-0.5))  # 0.075 of the 400 px diagonal.
+
+
+def test_anchor_loss_is_least_at_the_box_that_the_head_decodes():
+    head = AnchorHead(8, [(10, 10), (50, 30)], 16)
+    raw = torch.zeros(1, 2, 5, 4, 6)
+    raw[0, 1, :, 2, 4] = torch.tensor([0.3, -1, 0.1, -0.2, 40])
+    assert sum(head.loss(raw, head.best_boxes(raw), HAS_BOX[:1]).values()) < 1e-6
+    assert sum(head.loss(raw, head.best_boxes(raw) - 16, HAS_BOX[:1]).values()) > 30
+
+
+@pytest.mark.parametrize(("gkt", "mhca", "le"), list(product([True, False], repeat=3)))
+def test_every_ocgnet_ablation_trains_all_its_weights(gkt, mhca, le):
+    network = bundled("ocgnet", gkt=gkt, mhca=mhca, le=le)
+    output = network(*tokens())
+    sum(losses_of(network, output).values()).backward()
+    assert all(weight.grad.isfinite().all() for weight in network.parameters())
+    assert (network.cross_attention is not None, output.enhancement is not None) == (mhca, le)
+    assert (output.click_map[0, 0, 80, 100] < 1e-4) == gkt
+
+
+def test_recot_paper_configuration_has_the_papers_size_and_three_losses():
+    network = Spec("recot", "swin-tiny").build()
+    assert sum(weight.numel() for weight in network.parameters()) == pytest.approx(29.9e6, abs=0.1e6)
+    output = network(torch.randn(2, 3, 128, 256), CLICKS, torch.randn(2, 3, 256, 320))
+    losses = losses_of(network, output)
+    sum(losses.values()).backward()
+    assert set(losses) == {"detection", "token", "sam"}
+    assert output.steps.responses.shape == (2, 6, 8, 10)
+    assert all(weight.grad.isfinite().all() for weight in network.parameters())
+
+
+def test_recot_steps_share_weights_and_can_be_set_at_run_time():
+    network, inputs = bundled("recot").eval(), tokens()
+    torch.nn.init.normal_(network.recurrence.attention.out.weight, std=0.1)
+    five, two = network(*inputs), network(*inputs, steps=2)
+    assert (five.step_boxes.shape, five.step_scores.shape, five.steps.responses.shape) == (
+        (2, 5, 4),
+        (2, 5),
+        (2, 5, 13, 15),
+    )
+    torch.testing.assert_close(two.steps.responses, five.steps.responses[:, :2])
+    assert not torch.allclose(five.steps.responses[:, 0], five.steps.responses[:, 4])
+
+
+def test_recot_parts_can_be_switched_off():
+    network = bundled("recot", rfem=False, token_loss=False, sam_loss=False)
+    assert network.enhancement is None
+    assert set(losses_of(network, network(*tokens()))) == {"detection"}
+
+
+@pytest.mark.parametrize("name", ["ocgnet", "recot"])
+def test_network_learns_a_box_for_each_click_on_one_pair(name):
+    network = bundled(name)
+    photos, clicks, references = tokens()
+    inputs = photos[[0, 0]], clicks, references[[0, 0]]
+    optimiser = torch.optim.Adam(network.parameters(), 1e-3)
+    for _ in range(80):
+        optimiser.zero_grad()
+        output = network(*inputs)
+        sum(losses_of(network, output).values()).backward()
+        optimiser.step()
+    assert generalised_iou(output.boxes, BOXES).min() > 0.5
+
+
+def test_our_dinov2_agrees_with_transformers(town):
+    from transformers import Dinov2Model
+
+    theirs, pictures = (
+        Dinov2Model.from_pretrained(DINOV2_SMALL.repository, revision=DINOV2_SMALL.revision),
+        town.pixels[None, :112, :154],
+    )
+    with torch.no_grad():
+        expected = theirs.layernorm(theirs(normalise(pictures, CPU), output_hidden_states=True).hidden_states[BLOCKS])
+    torch.testing.assert_close(
+        FrozenDinov2(CPU, torch.float32)(pictures).flatten(2).mT, expected[:, 1:], atol=2e-3, rtol=0
+    )
+
+
+def test_our_swin_agrees_with_transformers(town):
+    from transformers import SwinModel
+
+    weights = load_file(
+        HubModel("timm/swin_tiny_patch4_window7_224.ms_in1k", "4cc3a7275b50b53a7bec45f32c236ebe64227cff").fetch()
+    )
+    ours, pictures = SwinTiny(), normalise(town.pixels[None, :224, :224], CPU)
+    ours.load_state_dict({name: weights[name] for name in ours.state_dict()})
+    with torch.no_grad():
+        expected = SwinModel.from_pretrained("microsoft/swin-tiny-patch4-window7-224")(pictures).last_hidden_state
+        torch.testing.assert_close(ours(pictures)[1].flatten(2).mT, expected, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (32, 33), (61, 200)])
+def test_tiles_cover_a_grid_and_blend_back_to_it(shape):
+    grid, parts = torch.randn(3, *shape), tiles(*shape, 32, 4)
+    assert max(span.stop - span.start for part in parts for span in part) <= 32
+    torch.testing.assert_close(blend(parts, lambda down, across: grid[:, down, across]), grid)
