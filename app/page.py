@@ -12,7 +12,7 @@ from crosspin.data.cases import read_cases
 from .visit import NO_LAYER, Visit
 from .words import describe_next_step, describe_problem, describe_result
 
-BACKEND_CHOICES = [("Auto", "auto"), ("Geometric matcher", "match"), ("OCGNet", "ocgnet"), ("ReCOT", "recot")]
+BACKEND_CHOICES = [("Auto", "auto"), ("Matcher", "match"), ("OCGNet", "ocgnet"), ("ReCOT", "recot")]
 UPLOAD_LIFE_S = 12 * 3600
 START = "Choose an example, or upload a photo and a satellite image; then click an object on the photo."
 
@@ -26,7 +26,7 @@ def build_page(locator: Locator) -> gr.Blocks:
 
 
 def _picture(label: str, name: str) -> gr.Image:
-    return gr.Image(label=label, elem_id=name, interactive=False, format="jpeg", height="56vh", buttons=[])
+    return gr.Image(label=label, elem_id=name, interactive=False, format="jpeg", height="54vh", buttons=[])
 
 
 class _Page:
@@ -48,12 +48,12 @@ class _Page:
             self.photo, self.map = _picture("Photo: click an object", "photo"), _picture("Satellite image", "map")
         self.result = gr.HTML(describe_next_step(START), elem_id="result", padding=False, min_height=70)
         with gr.Row():
-            self.backend = gr.Radio(BACKEND_CHOICES, value=locator.backend, label="Backend", scale=4)
+            self.backend = gr.Radio(BACKEND_CHOICES, value=locator.backend, label="Backend", scale=5)
             self.view = gr.Radio(
-                [("Drone", "drone"), ("Ground", "ground")], value="drone", label="Photo taken from", scale=2
+                [("Drone", "drone"), ("Ground", "ground")], value="drone", label="Photo taken from", scale=3
             )
-            self.layer = gr.Radio([NO_LAYER], value=NO_LAYER, label="Show why", scale=4)
-            self.close_up = gr.Checkbox(label="Zoom to the answer", scale=1)
+            self.layer = gr.Radio([NO_LAYER], value=NO_LAYER, label="Show why", scale=6)
+            self.close_up = gr.Checkbox(label="Zoom to the answer", scale=2)
 
     def connect(self) -> None:
         locator = self.locator
@@ -106,13 +106,12 @@ class _Page:
         )
 
     def _show(self, visit: Visit, values: dict) -> dict:
-        names = visit.layer_names
-        layer = values[self.layer] if values[self.layer] in names else NO_LAYER
+        layer = visit.choose_layer(values[self.layer])
         geojson = visit.geojson()
         return {
             self.photo: visit.draw_photo(self.locator, layer),
             self.map: visit.draw_map(self.locator, layer, values[self.close_up]),
-            self.layer: gr.update(choices=names, value=layer),
+            self.layer: gr.update(choices=visit.layer_names, value=layer),
             self.download: gr.update(value=geojson, interactive=geojson is not None),
         }
 

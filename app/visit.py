@@ -11,8 +11,9 @@ import numpy as np
 from crosspin import InputError, Location, Locator, export, overlay
 from crosspin.backends.window import Progress
 from crosspin.geo.raster import SIDECARS
+from crosspin.geo.reference import Patch
 from crosspin.geo.transforms import size_of
-from crosspin.hints import Hints
+from crosspin.hints import NETWORKS, Hints
 
 NO_LAYER = "Answer only"
 
@@ -24,6 +25,8 @@ class Visit:
     click: tuple[float, float] | None = None
     location: Location | None = None
     photo_view: np.ndarray | None = None
+    _map_view: tuple[tuple, Patch] | None = None  # Kept, as reading a large file whole is slow.
+    _offered: list[str] = field(default_factory=list)
     _scratch: tempfile.TemporaryDirectory | None = field(default=None, repr=False)  # Removed with the visit.
 
     def _new_folder(self) -> Path:
@@ -74,6 +77,15 @@ class Visit:
         evidence = self.location and self.location.evidence
         return [NO_LAYER, *(layer.name for layer in evidence.layers), *evidence.photo_maps] if evidence else [NO_LAYER]
 
+    def choose_layer(self, wanted: str) -> str:
+        """The visitor's choice, until other layers are on offer; then a network's last map, which is its reason."""
+        offered, self._offered = self._offered, self.layer_names
+        if offered == self._offered and wanted in offered:
+            return wanted
+        if self.location and self.location.evidence and self.location.found_by in NETWORKS:
+            return self.location.evidence.layers[-1].name
+        return NO_LAYER
+
     def draw_photo(self, locator: Locator, layer_name: str) -> np.ndarray | None:
         if self.photo is None or self.photo_view is None or self.click is None:
             return self.photo_view
@@ -85,7 +97,11 @@ class Visit:
         if self.reference is None:
             return None
         reference = locator.open_reference(self.reference, Hints())[1]
-        view = overlay.map_view(reference, self.location, close_up)
+        box = overlay.view_box(reference, self.location, close_up)
+        key = (self.reference, *box)
+        if self._map_view is None or self._map_view[0] != key:
+            self._map_view = key, overlay.map_view(reference, box)
+        view = self._map_view[1]
         if not (self.location and self.location.evidence):
             return view.picture
         layer = next((layer for layer in self.location.evidence.layers if layer.name == layer_name), None)

@@ -22,6 +22,8 @@ def describe_result(location: Location, model: str) -> str:
         facts.append(f"90% radius {location.radius_m:g} m")
     if location.confidence is not None:
         facts.append(f"confidence {min(location.confidence, 0.99):.0%}")
+    if location.evidence and location.evidence.footprint is not None:
+        meaning += " The white frame is what the photo covers."
     if location.box:
         facts.append("box {:.0f}, {:.0f} to {:.0f}, {:.0f} px".format(*location.box))
     return (

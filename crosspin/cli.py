@@ -114,7 +114,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     calibrate = command(commands.calibrate)
     calibrate.add_argument("checkpoint", type=Path, help="gains the calibration; its weights stay as they are")
-    calibrate.add_argument("--scenes", type=_count, default=100, help="12 cases each (default: 100)")
+    calibrate.add_argument("--scenes", type=_count, default=80, help="12 cases each (default: 80)")
     for subparser in (train, calibrate):
         subparser.add_argument("imagery", type=Path, help="a folder of orthophotos")
         subparser.add_argument(

@@ -57,7 +57,7 @@ def locate(options: Namespace) -> int:
     locator, hints = _locator(options), {hint.name: getattr(options, hint.name) for hint in fields(Hints)}
     with terminal_progress() as progress:
         location = locator.locate(options.photo, options.click, options.reference, progress=progress, **hints)
-    _show(location.to_dict() | ({} if options.json else {"model": locator.describe()}), options.json)
+    _show(location.to_dict() | ({} if options.json else {"model": locator.describe(location.found_by)}), options.json)
     if options.out:
         export(location, options.out)
     return 0

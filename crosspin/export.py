@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f"Cannot tell the format of {path.name}; end it with {', '.join(FORMATS)}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file for the results.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+    if path.exists() and any(os.path.exists(source) and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is one of the inputs; choose another name for the results.")
 
 

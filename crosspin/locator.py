@@ -4,13 +4,12 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
-from crosspin.backends.answer import Answer
-from crosspin.backends.auto import ask_auto
 from crosspin.backends.match import MatchBackend
 from crosspin.backends.network import NetworkBackend
 from crosspin.backends.prior import gather_prior
 from crosspin.backends.protocol import Backend, Question
-from crosspin.backends.window import EmptyWindow, Progress, Window, search_boxes
+from crosspin.backends.search import search
+from crosspin.backends.window import Progress, Window, search_boxes
 from crosspin.cache import Cache, content_key
 from crosspin.errors import CheckpointError, InputError
 from crosspin.files import require_file
@@ -64,7 +63,7 @@ class Locator:
         reference: str | Path,
         *,
         backend: str | None = None,
-        progress: Progress | None = None,
+        progress: Progress = lambda stage, done: None,
         **hints: Any,
     ) -> Location:
         """Find what is at `click`, an (x, y) in the upright photo's pixels. `hints` are the fields of `Hints`."""
@@ -74,18 +73,9 @@ class Locator:
         reference_key, raster = self.open_reference(reference, given)
         prior = gather_prior(picture, raster, given)
 
-        boxes = list(search_boxes(raster, prior, given.search_area))
-        answer = None
-        for box in boxes:
-            window = Window(raster, reference_key, box, self._stages, progress or (lambda stage, done: None))
-            try:
-                answer = self._ask(name, Question(window, picture, photo_key, prior, point))
-            except EmptyWindow:
-                if answer is None and box == boxes[-1]:
-                    raise
-            if answer and (answer.registered or name in NETWORKS):  # A network cannot tell that it missed.
-                break
-        assert answer is not None
+        boxes = search_boxes(raster, prior, given.search_area)
+        windows = (Window(raster, reference_key, box, self._stages, progress) for box in boxes)
+        answer = search(name, self._backend, [Question(window, picture, photo_key, prior, point) for window in windows])
         provenance = {"photo": Path(photo).name, "reference": Path(reference).name, "backend": name}
         provenance["checkpoint"] = self._backend(answer.source).checkpoint.path.name
         return report(answer, raster, prior, point, provenance)
@@ -94,7 +84,7 @@ class Locator:
         """Which networks and weights a backend runs, in plain words."""
         name = _known(backend or self.backend)
         if name == "auto":
-            return f"{self.describe('match')}; where it cannot verify, also {self.describe('recot')}"
+            return "; then ".join(map(self.describe, ("match", *NETWORKS)))
         return self._backend(name).checkpoint.description
 
     def open_photo(self, path: str | Path) -> tuple[Hashable, Photo]:
@@ -109,11 +99,6 @@ class Locator:
         sidecars = tuple((sidecar.name, content_key(sidecar)) for sidecar in find_sidecars(file))
         key = (content_key(file), sidecars, placement)
         return key, self._files.get((file.absolute(), key), lambda: Reference(file, *placement))
-
-    def _ask(self, name: str, question: Question) -> Answer:
-        if name == "auto":
-            return ask_auto(lambda member: question.ask(self._backend(member)))
-        return question.ask(self._backend(name))
 
     def _backend(self, name: str) -> Backend:
         def build() -> Backend:

@@ -18,7 +18,7 @@ def photo_view(photo: Photo) -> np.ndarray:
     return resize(photo.picture, photo.size * SIDE / photo.size.max())
 
 
-def map_view(reference: Reference, location: Location | None = None, close_up: bool = False) -> Patch:
+def view_box(reference: Reference, location: Location | None, close_up: bool) -> np.ndarray:
     """The area that was searched, or the part of it around the answer."""
     box = np.array([0, 0, *reference.plane_size])
     if location and (evidence := location.evidence):
@@ -32,6 +32,10 @@ def map_view(reference: Reference, location: Location | None = None, close_up: b
             half = max(0.6 * (extent[2:] - extent[:2]).max(), 0.15 * (box[2:] - box[:2]).min())
             centre = (extent[:2] + extent[2:]) / 2
             box = np.r_[np.maximum(centre - half, 0), np.minimum(centre + half, reference.plane_size)]
+    return box
+
+
+def map_view(reference: Reference, box: np.ndarray) -> Patch:
     size = box[2:] - box[:2]
     return reference.read(box, np.ceil(size * SIDE / size.max()))
 
@@ -84,7 +88,7 @@ def _tint(picture: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """Dim the picture, and light it up where the heat is."""
     heat = np.clip(heat, 0, 1).astype(np.float32) ** 2
     colours = cv2.cvtColor(cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
-    return _mix(picture, colours, 0.3 + 0.35 * heat)
+    return _mix(picture, colours, 0.2 + 0.5 * heat)
 
 
 def _mix(under: np.ndarray, over: np.ndarray, opacity: np.ndarray) -> np.ndarray:

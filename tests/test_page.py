@@ -92,7 +92,7 @@ def shown_place(page):
 
 @pytest.mark.parametrize(
     ("backend", "layer", "allowed_m"),
-    [("OCGNet", "Attention", 12), ("ReCOT", "Step 5", 12), ("Auto", "Warped photo", 1.5)],
+    [("OCGNet", "Click map", 12), ("ReCOT", "Step 1", 12), ("Auto", "Warped photo", 1.5)],
 )
 def test_a_click_on_the_example_gives_its_coordinates(backend, layer, allowed_m, visit, town):
     page = visit()

@@ -46,4 +46,6 @@ class Answer:
     evidence: Evidence | None = None
     runners_up: tuple["Answer", ...] = ()
     registered: bool = False  # The photo as a whole was found, whatever became of the click.
+    ambiguous: bool = False  # It would register, but for an equally good place elsewhere.
+    plausible: bool = True  # It stands out from what a wrong map would give.
     measures: dict[str, float] = field(default_factory=dict)  # What the confidence is calibrated from.

@@ -1,25 +1,28 @@
-"""The default backend: the geometric answer when the photo registers, and otherwise the best guess, if any."""
+"""What `auto` adds to the matcher: where the photo does not register, the networks get a say."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from crosspin.backends.answer import Answer
-from crosspin.backends.match.verdict import GUESS_CONFIDENCE
 
 MOST_RUNNERS_UP = 4
+# On the calibration cases, the matcher finds nothing for 2% of a network's right answers and half of its wrong ones.
+ODDS_WHERE_MATCHER_FAILS = 0.04
 
 
-def ask_auto(ask: Callable[[str], Answer]) -> Answer:
-    """`ask` puts the question to the named backend. Confidences are calibrated alike, so they can be compared."""
-    matched = ask("match")
-    if matched.registered:
-        return matched
-    guesses = [replace(matched, runners_up=()), *matched.runners_up, ask("recot"), ask("ocgnet")]
-    best, *others = sorted(
-        (guess for guess in guesses if guess.point is not None), key=lambda guess: -(guess.confidence or 0)
+def with_networks(matched: Answer, networks: list[Answer]) -> Answer:
+    networks = sorted(
+        map(_doubted, networks), key=lambda answer: (answer.plausible, answer.confidence or 0), reverse=True
     )
-    if (best.confidence or 0) < GUESS_CONFIDENCE:
-        return replace(matched, runners_up=(best, *others)[:MOST_RUNNERS_UP])
-    if best.source != "match":
-        best = replace(best, notes=(*best.notes, f"Geometry could not confirm this; it is {best.source}'s guess."))
-    return replace(best, runners_up=tuple(others[:MOST_RUNNERS_UP]))
+    # The matcher has checked its pose against the whole photo, so its guess outranks a network's.
+    if matched.point is not None or not networks[0].plausible:
+        return replace(matched, runners_up=(*matched.runners_up[: MOST_RUNNERS_UP - len(networks)], *networks))
+    best, *others = networks
+    note = f"Geometry could not confirm this; it is {best.source}'s guess."
+    return replace(best, notes=(*best.notes, note), runners_up=(*others, *matched.runners_up)[:MOST_RUNNERS_UP])
+
+
+def _doubted(answer: Answer) -> Answer:
+    if answer.confidence is None:
+        return answer
+    right = answer.confidence * ODDS_WHERE_MATCHER_FAILS
+    return replace(answer, confidence=right / (right + 1 - answer.confidence))

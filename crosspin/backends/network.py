@@ -89,13 +89,15 @@ class NetworkBackend:
         mass = _mass_within(_array(output.likelihood), box, tile.size)
         measures = {"mass": mass, "likeness": output.likeness.item()}
         calibrated = self.checkpoint.spec.calibration.probability("answer", measures)
+        confidence = mass if calibrated is None else calibrated
         return Answer(
             "guess",
             self.checkpoint.spec.network,
             point=(on_plane[:2] + on_plane[2:]) / 2,
             box=on_plane,
-            confidence=mass if calibrated is None else calibrated,
+            confidence=None if untrained_view else confidence,
             measures=measures,
+            plausible=not untrained_view and confidence >= self.checkpoint.spec.calibration.floor,
             notes=("These weights were trained on drone views only.",) if untrained_view else (),
             evidence=Evidence(window.reference.to_file, searched, layers, photo_maps),
         )

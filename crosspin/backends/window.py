@@ -1,7 +1,7 @@
 """Which part of a reference is searched, and at what resolution."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -24,6 +24,8 @@ ASSUMED_METRES_PER_PIXEL = 0.33
 # Half the side of the squares tried around the camera. Snapped to a lattice, they serve nearby photos too.
 CAMERA_REACHES_M = (400, 1200)
 LATTICE_M = 100
+# Smaller windows are enlarged enough already, and larger ones would take too long.
+CLOSER_SIDES_M, CLOSER_METRES_PER_PIXEL = (230, 1000), 0.5
 
 
 @dataclass(frozen=True)
@@ -54,17 +56,24 @@ class Window:
     box: tuple[float, ...]  # In the plane.
     cache: Cache
     progress: Progress
+    zoom: int = 1
 
     @property
     def key(self) -> Hashable:
-        return self.reference_key, self.box
+        return self.reference_key, self.box, self.zoom
 
     @property
     def size(self) -> np.ndarray:
         return np.subtract(self.box[2:], self.box[:2])
 
+    def closer(self) -> "Window | None":
+        """The same at twice the resolution, for photos from low flights, if the map has the detail and is not large."""
+        side_m = _side_m(self.reference, self.size)
+        detailed = _side_m(self.reference, np.full(2, self.reference.pixel_size)) <= CLOSER_METRES_PER_PIXEL
+        return replace(self, zoom=2) if detailed and CLOSER_SIDES_M[0] < side_m <= CLOSER_SIDES_M[1] else None
+
     def read(self, resolution: Resolution) -> Patch:
-        side = max(resolution.least_side, _side_m(self.reference, self.size) / resolution.metres_per_pixel)
+        side = max(resolution.least_side, self.zoom * _side_m(self.reference, self.size) / resolution.metres_per_pixel)
         self.progress("Reading the reference", 0)
         patch = self.reference.read(self.box, whole_cells(self.size, side, resolution.cell))
         if not patch.valid.any() or not np.ptp(patch.picture, axis=(0, 1)).any():

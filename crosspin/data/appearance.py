@@ -4,13 +4,15 @@ import cv2
 import numpy as np
 
 
+def smooth_noise(random: np.random.Generator, cells: int, size: tuple[int, int], channels: int = 1) -> np.ndarray:
+    """(height, width, channels) values near unit variance, with `cells` bumps each way."""
+    noise = random.standard_normal((cells, cells, channels), np.float32)
+    return np.atleast_3d(cv2.resize(noise, size, interpolation=cv2.INTER_CUBIC))
+
+
 def vary_appearance(picture: np.ndarray, random: np.random.Generator, strength: float) -> np.ndarray:
     colours = picture.astype(np.float32) / 255
     height, width = picture.shape[:2]
-
-    def smooth_noise(cells: int) -> np.ndarray:
-        noise = random.standard_normal((cells, cells), np.float32)
-        return cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC)[..., None]
 
     def spread(deviation: float, size: int = 1) -> np.ndarray:
         return random.normal(0, deviation * strength, size).astype(np.float32)
@@ -18,8 +20,10 @@ def vary_appearance(picture: np.ndarray, random: np.random.Generator, strength: 
     greenness = np.clip(8 * (colours[..., 1:2] - (colours[..., :1] + colours[..., 2:]) / 2), 0, 1)
     colours += greenness * (spread(0.04, 3) + spread(0.04))
     if random.random() < 0.4 * strength:  # Shadows and patches that the other date lacks.
-        colours *= 1 - random.uniform(0.1, 0.5) * np.clip(5 * (smooth_noise(int(random.integers(8, 30))) - 1), 0, 1)
-    colours *= np.exp(0.07 * strength * smooth_noise(4))
+        colours *= 1 - random.uniform(0.1, 0.5) * np.clip(
+            5 * (smooth_noise(random, int(random.integers(8, 30)), (width, height)) - 1), 0, 1
+        )
+    colours *= np.exp(0.07 * strength * smooth_noise(random, 4, (width, height)))
     grey = colours.mean(-1, keepdims=True)
     colours = grey + (colours - grey) * np.exp(spread(0.4))
     colours = (colours - grey.mean()) * np.exp(spread(0.25)) + grey.mean()

@@ -37,7 +37,7 @@ def draw_example(folder: Path, seed: int) -> None:
     write_geotiff(folder / "reference.tif", town.picture, CRS, TOP_LEFT, METRES_PER_PIXEL)
 
     x, y = random.uniform(0.45, 0.55, 2) * len(town.picture)
-    camera = Camera((x, y), 620, random.uniform(0, 360), random.uniform(15, 35), 55, PHOTO_SIZE)
+    camera = Camera((x, y), 680, random.uniform(0, 360), random.uniform(10, 25), 50, PHOTO_SIZE)
     view = render_view(town.picture, town.heights_m, METRES_PER_PIXEL, camera, layers=40)
     evening = np.clip(255 * (view.picture / 255) ** 0.9 * (1.05, 1.0, 0.93), 0, 255).astype(np.uint8)
     Image.fromarray(evening).save(folder / "photo.jpg", quality=85)

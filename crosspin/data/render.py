@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from crosspin.geo.camera import Camera
+from crosspin.geo.transforms import pixel_centres
 
 STOREY_M = 3.0
 
@@ -29,8 +30,7 @@ def render_view(
 
     `then` is a homography that is applied to the finished view.
     """
-    x, y = np.meshgrid(*(np.arange(side, dtype=np.float32) + 0.5 for side in camera.size))
-    pixels = np.dstack([x, y])
+    pixels = pixel_centres(camera.size)
     if then is not None:
         pixels = cv2.perspectiveTransform(pixels, np.linalg.inv(then))
     ground = cv2.perspectiveTransform(pixels, np.linalg.inv(camera.homography()))
@@ -40,7 +40,7 @@ def render_view(
     per_metre = cv2.perspectiveTransform(pixels, np.linalg.inv(camera.homography(1 / metres_per_pixel))) - ground
     tallest = min(float(sample(heights_m, ground, nearest=True).max()), camera.span * metres_per_pixel / 3)
     step = tallest / layers
-    seen_m = np.zeros_like(x)
+    seen_m = np.zeros(pixels.shape[:2], np.float32)
     for level in np.linspace(step, tallest, layers, dtype=np.float32):
         seen_m[sample(heights_m, ground + level * per_metre, nearest=True) >= level] = level
     ground = ground + seen_m[..., None] * per_metre

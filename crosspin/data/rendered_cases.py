@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from crosspin.data.appearance import vary_appearance
+from crosspin.data.appearance import smooth_noise, vary_appearance
 from crosspin.data.cases import Case
 from crosspin.data.imagery import Source
 from crosspin.data.render import sample
 from crosspin.data.scenes import PHOTO_SIDE, VIEWS, draw_scene
-from crosspin.geo.transforms import resize
+from crosspin.geo.transforms import pixel_centres, resize
 from crosspin.hints import Hints
 
 PRESENT_VIEWS = 4  # The scene's other views are asked of the wrong map.
@@ -50,16 +50,13 @@ def _save(picture: np.ndarray, path: Path) -> Path:
 
 def _age(picture: np.ndarray, clicks: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Real pairs are harder than renders. Add uneven ground, parts that have changed, and a poorer camera."""
-
-    def field(cells: int, channels: int) -> np.ndarray:
-        return resize(random.standard_normal((cells, cells, channels), np.float32), (PHOTO_SIDE, PHOTO_SIDE))
-
-    shifts = field(7, 2) * random.uniform(1, 5)
-    picture = sample(picture, np.dstack(np.meshgrid(*[np.arange(PHOTO_SIDE) + 0.5] * 2)) + shifts)
+    size = PHOTO_SIDE, PHOTO_SIDE
+    shifts = smooth_noise(random, 7, size, 2) * random.uniform(1, 5)
+    picture = sample(picture, pixel_centres(size) + shifts)
     moved = clicks
     for _ in range(8):
         moved = clicks - sample(shifts, moved[None])[0]
-    changed = np.clip(4 * (field(9, 1) - random.uniform(-0.3, 1)), 0, 1)[..., None]
+    changed = np.clip(4 * (smooth_noise(random, 9, size) - random.uniform(-0.3, 1)), 0, 1)
     picture = (picture * (1 - changed) + picture.swapaxes(0, 1)[::-1] * changed).astype(np.uint8)
     side = random.integers(112, PHOTO_SIDE + 1)
     return vary_appearance(resize(picture, (side, side)), random, 0.8), np.clip(moved * side / PHOTO_SIDE, 0, side)

@@ -23,6 +23,8 @@ from crosspin.nets.checkpoint import load_checkpoint, save_checkpoint
 SEED = 1
 POSE_RIGHT_WITHIN_M = 25
 RADIUS_COVERS = 0.9
+# The share of clicks on a wrong map that may still get a guess from `auto`, by where the guess comes from.
+MATCHER_FALSE_GUESSES, NETWORK_FALSE_GUESSES = 0.12, 0.02
 
 
 def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None) -> Calibration:
@@ -45,17 +47,24 @@ def fit_calibration(outcomes: list[Outcome]) -> Calibration:
     errors = np.array([_error_m(outcome.case, outcome.location) for outcome in outcomes])
     right = (errors <= WRONG_BEYOND_M) | [outcome.in_box for outcome in outcomes]
     if "merit" not in measures[0]:
-        return Calibration({"answer": _fit_logistic(measures, ("mass", "likeness"), right)})
+        claims = {"answer": _fit_logistic(measures, ("mass", "likeness"), right)}
+        return Calibration(claims, _floor(claims, outcomes, NETWORK_FALSE_GUESSES))
 
     claims = {
         "pose": _fit_logistic(measures, ("merit",), right | (errors <= POSE_RIGHT_WITHIN_M)),
-        "answer": _fit_logistic(measures, ("merit", "support", "looseness"), right),
+        "answer": _fit_logistic(measures, ("merit", "looseness"), right),
     }
     sure = np.array([(Calibration(claims).probability("pose", row) or 0) >= RADIUS_COVERS for row in measures])
     ratios = (errors / [row["spread"] for row in measures])[sure]
-    return Calibration(
-        claims, round(float(np.quantile(ratios, RADIUS_COVERS, method="higher")), 3) if sure.any() else None
-    )
+    radius = round(float(np.quantile(ratios, RADIUS_COVERS, method="higher")), 3) if sure.any() else None
+    return Calibration(claims, _floor({"answer": claims["pose"]}, outcomes, MATCHER_FALSE_GUESSES), radius)
+
+
+def _floor(claims: dict[str, dict[str, float]], outcomes: list[Outcome], share: float) -> float:
+    """The probability that only `share` of the answers on a wrong map exceed."""
+    absent = [outcome.location.measures for outcome in outcomes if outcome.case.absent]
+    chances = [Calibration(claims).probability("answer", measures) or 0.0 for measures in absent]
+    return round(float(np.quantile(chances or [0.0], 1 - share)), 4)
 
 
 def _error_m(case: Case, location: Location) -> float:

@@ -36,6 +36,11 @@ def size_of(picture: np.ndarray) -> np.ndarray:
     return np.array(picture.shape[1::-1])
 
 
+def pixel_centres(size: tuple[int, int]) -> np.ndarray:
+    """(height, width, 2): the (x, y) of every pixel's centre."""
+    return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) + 0.5 for side in size)))
+
+
 def resize(picture: np.ndarray, size: ArrayLike) -> np.ndarray:
     width, height = (max(1, round(side)) for side in np.asarray(size))
     shrinks = width * height < picture.shape[0] * picture.shape[1]

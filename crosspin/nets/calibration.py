@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 class Calibration:
     # For each claim, such as "the answer is right": a logistic model's `bias` and its weight for each measure.
     claims: dict[str, dict[str, float]] = field(default_factory=dict)
+    floor: float = 0.0  # A guess that is less probable than this is no better than one on a wrong map.
     radius_per_spread: float | None = None
 
     def probability(self, claim: str, measures: dict[str, float]) -> float | None:

@@ -12,7 +12,7 @@ from crosspin.backends.match.candidates import Candidate, DescribedMap, find_can
 from crosspin.backends.match.correlation import Correlator
 from crosspin.backends.match.frames import REACH, Pyramid, footprint, frame_around, to_ground, view_extent
 from crosspin.backends.match.outline import Segments, encode_segments, outline_object
-from crosspin.backends.match.verdict import GUESS_CONFIDENCE, judge
+from crosspin.backends.match.verdict import judge
 from crosspin.backends.prior import Prior
 from crosspin.backends.window import Window
 from crosspin.geo.photo import Photo
@@ -27,7 +27,6 @@ from crosspin.nets.tiling import blend, tiles
 TILE_CELLS, TILE_OVERLAP = 96, 16
 GPS_DISAGREES_M = 60
 WARPED_SIDE = 640
-NOTHING_FOUND = "The photo was not found on this map."
 
 
 @dataclass(frozen=True)
@@ -77,17 +76,18 @@ class MatchBackend:
     def locate(self, window: Window, encoded: DescribedMap, pair: Pair, click: np.ndarray) -> Answer:
         correlator = Correlator(self._refiner, window.reference, pair.photo)
         answers = judge(self.checkpoint.spec.calibration, correlator, pair.candidates, click)
-        lost = Answer("not_found", "match", notes=(NOTHING_FOUND,), evidence=pair.evidence.without_pose())
+        lost = Answer(
+            "not_found", "match", notes=(_why_not_found(window, pair),), evidence=pair.evidence.without_pose()
+        )
         best = next(answers, lost)
         others = () if best.registered else tuple(answer for answer in answers if answer.point is not None)
-        if not best.registered and (best.confidence or 0) < GUESS_CONFIDENCE:
+        # From the ground, a likeness that does not register is only noise.
+        if not best.registered and (best.point is None or not best.plausible or pair.prior.ground):
             return replace(lost, runners_up=others if best.point is None else (best, *others))
         best = replace(best, evidence=pair.evidence, notes=best.notes + _gps_note(window, pair), runners_up=others)
-        return (
-            self._with_outline(window, correlator, pair, best, click)
-            if self._outlines and best.point is not None
-            else best
-        )
+        if best.point is None or not self._outlines:
+            return best
+        return self._with_outline(window, correlator, pair, best, click)
 
     def _with_outline(
         self, window: Window, correlator: Correlator, pair: Pair, answer: Answer, click: np.ndarray
@@ -105,6 +105,11 @@ class MatchBackend:
         if outline is None:
             return replace(answer, notes=(*answer.notes, "The map shows no matching object here, so there is no box."))
         return replace(answer, outline=outline)
+
+
+def _why_not_found(window: Window, pair: Pair) -> str:
+    where = "on this map" if np.allclose(window.size, window.reference.plane_size) else "in the part that was searched"
+    return f"The photo was not found {where}." + pair.prior.ground * " The matcher is made for views from the air."
 
 
 def _gps_note(window: Window, pair: Pair) -> tuple[str, ...]:

@@ -73,7 +73,8 @@ def find_candidates(
             matches = points, apply(described.to_plane, proposal.map_points), proposal.weights
             starts.append(_Start(first_camera(*matches, (width, height)), matches, proposal.score))
         starts.sort(key=lambda start: -start.score - _fits_prior(start.camera, prior))
-        found += _try_starts(correlator, [start for start in starts if start.camera.span > cell], cell, fov_deg)
+        tightened = _try_starts(correlator, [start for start in starts if start.camera.span > cell], cell, fov_deg)
+        found += [registration for registration in tightened if registration.camera.span > cell]
         if any(registration.agreement >= CONVINCING for registration in found):
             break
 

@@ -24,7 +24,6 @@ RELIEF = 0.03
 class Placement:
     point: np.ndarray
     spread: float  # In ground units; `radius` is calibrated from it.
-    support: float  # How much better than chance the click's surroundings match there, as a logarithm.
 
 
 def place_click(correlator: Correlator, registration: Registration, on_plane: np.ndarray) -> Placement:
@@ -42,7 +41,7 @@ def place_click(correlator: Correlator, registration: Registration, on_plane: np
     closer = _match_locally(
         correlator, registration, on_plane, placement.point, (placement.spread**2 / 2) * np.eye(2), fine
     )
-    return Placement(closer.point, float(np.sqrt(closer.spread * placement.spread)), placement.support)
+    return Placement(closer.point, float(np.sqrt(closer.spread * placement.spread)))
 
 
 def _match_locally(
@@ -71,4 +70,4 @@ def _match_locally(
     spread = np.sqrt((softmax(belief) * np.square(shifts - shift).sum(-1)).sum())
     # The shifts that were tried say nothing of those beyond them.
     unseen = max(0.0, np.sqrt(covariance.trace()) - REACH * STRIDE * pixel / 2)
-    return Placement(expected + shift, float(np.hypot(spread, pixel) + unseen), float(evidence.flat[belief.argmax()]))
+    return Placement(expected + shift, float(np.hypot(spread, pixel) + unseen))

@@ -14,11 +14,10 @@ from crosspin.backends.match.refine import place_click
 from crosspin.nets.calibration import Calibration
 
 # A photo is registered when its pose is this likely, against all rivals, and this many blocks agree.
-REGISTERED_PROBABILITY, REGISTERED_AGREEMENT = 0.99, 0.25
+REGISTERED_PROBABILITY, REGISTERED_AGREEMENT = 0.97, 0.25
 VERIFIED_CONFIDENCE = 0.9
 VERIFIED_RADIUS_M = 8
 VERIFIED_RADIUS_SHARE = 0.07  # Of the view's width, where the map's scale is unknown.
-GUESS_CONFIDENCE = 0.2
 HORIZON_SPANS = 6
 UNCALIBRATED = 0.5
 
@@ -53,7 +52,6 @@ def _answer(
 
     measures = {
         "merit": candidate.merit,
-        "support": placement.support,
         "spread": placement.spread,
         "looseness": math.log(placement.spread / camera.span),
     }
@@ -63,7 +61,12 @@ def _answer(
     radius = calibration.radius(placement.spread) if chance >= VERIFIED_CONFIDENCE else None
     tight = VERIFIED_RADIUS_M if correlator.reference.metres_per_pixel else VERIFIED_RADIUS_SHARE * camera.span
     verified = registered and radius is not None and radius <= tight and confidence >= VERIFIED_CONFIDENCE
-    note = "The photo matches this map, but not closely at the click." if registered else "The match is not confirmed."
+    alone = calibration.probability("pose", measures) or UNCALIBRATED
+    ambiguous = chance < REGISTERED_PROBABILITY <= alone
+    if registered:
+        note = "The photo matches this map, but not closely at the click."
+    else:
+        note = "More than one place on this map looks like the photo." if ambiguous else "The match is not confirmed."
     return Answer(
         "verified" if verified else "guess",
         "match",
@@ -72,5 +75,7 @@ def _answer(
         confidence=confidence,
         notes=() if verified else (note,),
         registered=registered,
+        ambiguous=ambiguous,
+        plausible=alone >= calibration.floor,
         measures=measures,
     )

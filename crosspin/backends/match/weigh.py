@@ -15,6 +15,7 @@ from crosspin.nets.refiner import SHARPNESS
 
 SIDE = 168
 FEWEST_TOKENS = 9
+LEAST_CONTRAST = 2  # Grey levels. Any flat picture is like any other.
 # Rounded from a logistic fit to right and wrong poses on rendered cases, so that merit is about a log of odds.
 WEIGHTS = {"texture": 4.0, "tokens": 12.0, "descriptors": 5.0, "matches": 0.5}
 
@@ -27,7 +28,7 @@ def weigh(descriptor: Descriptor, correlator: Correlator, registration: Registra
     patch = correlator.reference.read_frame(frame.to_plane, frame.size)
     shared = torch.from_numpy((covered & patch.valid)[PATCH // 2 :: PATCH, PATCH // 2 :: PATCH])
     cosines, usable = correlator.cosines(camera, frame, REACH)
-    if shared.sum() < FEWEST_TOKENS or not usable.any():
+    if shared.sum() < FEWEST_TOKENS or not usable.any() or picture[covered].std(0).max() < LEAST_CONTRAST:
         return 0.0
 
     tokens = shared_dinov2(descriptor.project.weight.device)(np.stack([picture, patch.picture])).float()
