@@ -106,6 +106,14 @@ def test_false_hints_widen_the_search_and_are_reported(locator, town, town_in_a_
     assert "disagrees with the photo's GPS" in location.message
 
 
+def test_true_gps_draws_no_remark(locator, town, write_photo):
+    camera = Camera((640, 640), 600, 200, 35, 60, (800, 600))
+    photo, (x, y, _) = write_photo(render_view(town.pixels, None, 0.25, camera).picture), camera.position
+    location = locator.locate(photo, (400, 300), town.reference, camera_x=x, camera_y=y)
+    assert location.status == "verified"
+    assert "GPS" not in location.message
+
+
 def test_gps_off_the_map_is_reported(locator, town, write_photo):
     photo = write_photo(
         np.asarray(Image.open(town.photo)), gps={1: "N", 2: (48.0, 0.0, 0.0), 3: "E", 4: (2.0, 0.0, 0.0)}

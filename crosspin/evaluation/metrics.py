@@ -33,7 +33,9 @@ class Outcome:
     def wrong(self) -> bool:
         if self.case.absent:
             return True
-        return not self.in_box if self.case.true_box else (self.error_m or 0) > WRONG_BEYOND_M
+        if self.case.true_point and self.error_m is not None:
+            return self.error_m > WRONG_BEYOND_M
+        return self.case.true_box is not None and not self.in_box
 
 
 def iou(first: Sequence[float], second: Sequence[float]) -> float:

@@ -116,9 +116,10 @@ def _gps_note(window: Window, pair: Pair) -> tuple[str, ...]:
     if pair.prior.position is None or not window.reference.metres_per_pixel:
         return ()
     camera = pair.candidates[0].registration.camera
-    # Where an oblique camera stood depends on its lens, which a flat scene pins down poorly.
-    slack = 0.6 * math.dist(camera.position[:2], camera.target)
-    apart = math.dist(camera.position[:2], pair.prior.position)
-    if apart <= GPS_DISAGREES_M + slack:
+    # A flat scene hardly tells a near wide lens from a far long one, so any place back along the view agrees.
+    back, offset = camera.position[:2] - camera.target, np.subtract(pair.prior.position, camera.target)
+    along = np.clip(offset @ back / (back @ back + 1e-9), 0, 2)
+    apart = math.dist(offset, along * back)
+    if apart <= GPS_DISAGREES_M + 0.3 * np.hypot(*offset):
         return ()
     return (f"This disagrees with the photo's GPS or given position, by about {apart:,.0f} m.",)

@@ -18,6 +18,7 @@ REGISTERED_PROBABILITY, REGISTERED_AGREEMENT = 0.97, 0.25
 VERIFIED_CONFIDENCE = 0.9
 VERIFIED_RADIUS_M = 8
 VERIFIED_RADIUS_SHARE = 0.07  # Of the view's width, where the map's scale is unknown.
+SAME_PLACE_SHARE = 0.08  # Of the view's width.
 HORIZON_SPANS = 6
 UNCALIBRATED = 0.5
 
@@ -26,21 +27,27 @@ def judge(
     calibration: Calibration, correlator: Correlator, candidates: list[Candidate], click: np.ndarray
 ) -> Iterator[Answer]:
     """An answer for each candidate, computed only when asked for."""
-    chances = [UNCALIBRATED] * len(candidates)
-    if "pose" in calibration.claims:  # The candidates compete with each other, and with the photo being elsewhere.
-        chances = softmax([0, *(calibration.logit("pose", {"merit": candidate.merit}) for candidate in candidates)])[
-            1:
-        ].tolist()
-    for candidate, chance in zip(candidates, chances, strict=True):
-        yield _answer(calibration, correlator, candidate, chance, click)
+    places = [to_ground(candidate.registration.camera, click) for candidate in candidates]
+    for candidate, place in zip(candidates, places, strict=True):
+        chance = UNCALIBRATED
+        if "pose" in calibration.claims:
+            # A pose competes with the photo being on no part of the map, and with poses that put the click elsewhere.
+            same = SAME_PLACE_SHARE * candidate.registration.camera.span
+            rivals = [
+                other
+                for other, there in zip(candidates, places, strict=True)
+                if other is not candidate and (place is None or there is None or math.dist(place, there) > same)
+            ]
+            logits = [calibration.logit("pose", {"merit": pose.merit}) for pose in (candidate, *rivals)]
+            chance = float(softmax([*logits, 0])[0])
+        yield _answer(calibration, correlator, candidate, chance, place)
 
 
 def _answer(
-    calibration: Calibration, correlator: Correlator, candidate: Candidate, chance: float, click: np.ndarray
+    calibration: Calibration, correlator: Correlator, candidate: Candidate, chance: float, on_plane: np.ndarray | None
 ) -> Answer:
     camera = candidate.registration.camera
     registered = chance >= REGISTERED_PROBABILITY and candidate.registration.agreement >= REGISTERED_AGREEMENT
-    on_plane = to_ground(camera, click)
     if on_plane is None or math.dist(on_plane, camera.target) > HORIZON_SPANS * camera.span:
         return Answer(
             "not_found", "match", notes=("The click is on the sky or the far horizon.",), registered=registered
