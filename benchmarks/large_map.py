@@ -10,7 +10,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -24,17 +23,21 @@ TILE, METRES_PER_PIXEL, VIEWS = 1024, 0.469, 10
 HELD_OUT_COLUMN = -3  # Training leaves these tiles out, so the views are taken there.
 
 
+def stitch(source: Path, pattern: str, columns: list[int], rows: list[int]) -> np.ndarray:
+    return np.vstack(
+        [np.hstack([np.asarray(Image.open(source / pattern.format(x, y))) for x in columns]) for y in rows]
+    )
+
+
 def main(source: Path, count: int, folder: Path) -> None:
     names = np.array([file.stem.split("_") for file in source.glob("images/*.jpg")], int)
     columns, rows = (np.unique(axis)[:count].tolist() for axis in names.T)
-    mosaic = np.vstack([np.hstack([Image.open(source / f"images/{x}_{y}.jpg") for x in columns]) for y in rows])
+    mosaic = stitch(source, "images/{}_{}.jpg", columns, rows)
     write_geotiff(folder / "map.tif", mosaic, "EPSG:32633", (551_000, 5_545_000), METRES_PER_PIXEL)
     left = columns.index(HELD_OUT_COLUMN) * TILE
     strip = mosaic[:, left : left + TILE].copy()
     del mosaic
-    heights = np.vstack(
-        [cv2.imread(str(source / f"height_halfmetres/{HELD_OUT_COLUMN}_{y}.png"), 0) for y in rows]
-    ) / np.float32(2)
+    heights = stitch(source, "height_halfmetres/{}_{}.png", [HELD_OUT_COLUMN], rows) / np.float32(2)
 
     print(f"{(count * TILE * METRES_PER_PIXEL / 1000) ** 2:.1f} km²")
     locator, random = Locator(), np.random.default_rng(0)
