@@ -48,11 +48,11 @@ class _Page:
             self.photo, self.map = _picture("Photo: click an object", "photo"), _picture("Satellite image", "map")
         self.result = gr.HTML(describe_next_step(START), elem_id="result", padding=False, min_height=70)
         with gr.Row():
-            self.backend = gr.Radio(BACKEND_CHOICES, value=locator.backend, label="Backend", scale=5)
+            self.backend = gr.Radio(BACKEND_CHOICES, value=locator.backend, label="Backend", scale=6)
             self.view = gr.Radio(
                 [("Drone", "drone"), ("Ground", "ground")], value="drone", label="Photo taken from", scale=3
             )
-            self.layer = gr.Radio([NO_LAYER], value=NO_LAYER, label="Show why", scale=6)
+            self.layer = gr.Radio([NO_LAYER], value=NO_LAYER, label="Show why", scale=7)
             self.close_up = gr.Checkbox(label="Zoom to the answer", scale=2)
 
     def connect(self) -> None:

@@ -73,7 +73,8 @@ def draw_map(view: Patch, reference: Reference, location: Location, layer: Layer
         cv2.circle(
             picture, _pixel(point), min(round(location.radius_m * from_plane[0, 0]), 9 * SIDE), colour, 1, cv2.LINE_AA
         )
-    _cross(picture, point, PINK)
+    for ink, radius in ((WHITE, 5), (PINK, 3)):  # A cross would hide a small box.
+        cv2.circle(picture, _pixel(point), radius, ink, cv2.FILLED, cv2.LINE_AA)
     return picture
 
 

@@ -50,8 +50,8 @@ def browser():
 def visit(browser, address):
     contexts = []
 
-    def open_page():
-        contexts.append(browser.new_context(viewport={"width": 1366, "height": 768}))
+    def open_page(width=1366, height=768):
+        contexts.append(browser.new_context(viewport={"width": width, "height": height}))
         page = contexts[-1].new_page()
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.goto(address)
@@ -78,7 +78,8 @@ def click_photo(page, click, size=(1200, 900)):
     picture = page.locator("#photo img")
     expect(picture).to_have_js_property("complete", True)
     box = picture.bounding_box()
-    scale = min(box["width"] / size[0], box["height"] / size[1])
+    expect(picture).to_have_css("object-fit", "scale-down")
+    scale = min(box["width"] / size[0], box["height"] / size[1], picture.evaluate("img => img.naturalWidth") / size[0])
     page.mouse.click(
         box["x"] + box["width"] / 2 + (click[0] - size[0] / 2) * scale,
         box["y"] + box["height"] / 2 + (click[1] - size[1] / 2) * scale,
@@ -126,6 +127,14 @@ def test_uploads_with_a_turned_photo_and_a_world_file(visit, town, tmp_path, wri
     upload(
         page, "Upload a satellite image", [reference.with_suffix(end) for end in (".png", ".wld", ".prj")], "Now click"
     )
+    click_photo(page, town.click)
+    assert town.metres_off(*shown_place(page)) < 1.5
+
+
+@pytest.mark.parametrize("window", [(3200, 1800), (420, 900)])
+def test_a_click_lands_on_the_same_pixel_in_any_window(window, visit, town):
+    page = visit(*window)
+    load_example(page)
     click_photo(page, town.click)
     assert town.metres_off(*shown_place(page)) < 1.5
 

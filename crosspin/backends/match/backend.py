@@ -115,6 +115,8 @@ def _why_not_found(window: Window, pair: Pair) -> str:
 def _gps_note(window: Window, pair: Pair) -> tuple[str, ...]:
     if pair.prior.position is None or not window.reference.metres_per_pixel:
         return ()
+    if not window.reference.contains(pair.prior.position):  # The report says so, for every backend.
+        return ()
     camera = pair.candidates[0].registration.camera
     # A flat scene hardly tells a near wide lens from a far long one, so any place back along the view agrees.
     back, offset = camera.position[:2] - camera.target, np.subtract(pair.prior.position, camera.target)
