@@ -36,9 +36,8 @@ def _show(values: dict[str, Any], as_json: bool) -> None:
         print(json.dumps(values))
         return
     width = max(map(len, values))
-    for name, value in values.items():
-        if value not in (None, ""):
-            print(f"{name:{width}}  {value}")
+    # One write, so that a reader that stops early, such as `head`, does not break the pipe.
+    sys.stdout.write("".join(f"{name:{width}}  {value}\n" for name, value in values.items() if value not in (None, "")))
 
 
 def serve(options: Namespace) -> int:
@@ -57,9 +56,9 @@ def locate(options: Namespace) -> int:
     locator, hints = _locator(options), {hint.name: getattr(options, hint.name) for hint in fields(Hints)}
     with terminal_progress() as progress:
         location = locator.locate(options.photo, options.click, options.reference, progress=progress, **hints)
-    _show(location.to_dict() | ({} if options.json else {"model": locator.describe(location.found_by)}), options.json)
     if options.out:
         export(location, options.out)
+    _show(location.to_dict() | ({} if options.json else {"model": locator.describe(location.found_by)}), options.json)
     return 0
 
 
