@@ -1,9 +1,8 @@
-"""Run the page from a checkout with `python app.py`. Hugging Face Spaces runs this file too."""
+"""Run the page from a checkout with `python app.py`."""
 
-from app import build_page, launch
-from crosspin import Locator
+from app import build_page
 
-demo = build_page(Locator())
+demo = build_page()
 
 if __name__ == "__main__":
-    launch(demo)
+    demo.launch()

@@ -1,6 +1,5 @@
 """The Gradio page."""
 
 from .page import build_page
-from .server import launch
 
-__all__ = ["build_page", "launch"]
+__all__ = ["build_page"]

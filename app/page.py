@@ -1,135 +1,118 @@
-"""The page's layout and events."""
+"""The page. It lives in the browser (see `static/`), and sends each click through Gradio's queue."""
 
+import json
+import os
 from collections.abc import Callable
 from typing import Any
 
 import gradio as gr
 
-from crosspin import CrosspinError, Locator
+from crosspin import CrosspinError, InputError, Locator
 from crosspin.bundled import EXAMPLES
 from crosspin.data.cases import read_cases
+from crosspin.geo.raster import SIDECARS
+from crosspin.hints import BACKENDS
 
-from .visit import NO_LAYER, Visit
-from .words import describe_next_step, describe_problem, describe_result
+from .answers import Answers
+from .api import add_endpoint
+from .engine import Ask, Engine
+from .messages import Click, to_hints
+from .routes import STATIC, Routes
+from .uploads import EXAMPLE, LARGEST_UPLOAD_GB, LIFE_S, SWEEP_S, Uploads
 
-BACKEND_CHOICES = [("Auto", "auto"), ("Matcher", "match"), ("OCGNet", "ocgnet"), ("ReCOT", "recot")]
-UPLOAD_LIFE_S = 12 * 3600
-START = "Choose an example, or upload a photo and a satellite image; then click an object on the photo."
-
-
-def build_page(locator: Locator) -> gr.Blocks:
-    with gr.Blocks(
-        title="Crosspin", analytics_enabled=False, fill_width=True, delete_cache=(3600, UPLOAD_LIFE_S)
-    ) as blocks:
-        _Page(locator).connect()
-    return blocks
-
-
-def _picture(label: str, name: str) -> gr.Image:
-    return gr.Image(label=label, elem_id=name, interactive=False, format="jpeg", height="54vh", buttons=[])
+CLICKS_AT_ONCE = 4  # So that one visitor's large search does not hold up another's click.
+# System fonts, so that the page asks no other host for anything.
+THEME = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])
+MAIN = "import(new URL('crosspin/static/main.js', document.baseURI))"
 
 
-class _Page:
-    def __init__(self, locator: Locator) -> None:
-        self.locator = locator
-        self.visit = gr.State(Visit())
-        gr.Markdown("**Crosspin** · click an object on a photo to find it on a satellite image.")
-        with gr.Row():
-            self.examples = {
-                gr.Button(f"Example: {listing.parent.name.replace('-', ' ')}", size="md"): read_cases(listing)[0]
-                for listing in sorted(EXAMPLES.glob("*/cases.csv"))
-            }
-            self.photo_upload = gr.UploadButton("Upload a photo", size="md", elem_id="upload-photo")
-            self.map_upload = gr.UploadButton(
-                "Upload a satellite image", size="md", file_count="multiple", elem_id="upload-map"
-            )
-            self.download = gr.DownloadButton("Download GeoJSON", size="md", variant="primary", interactive=False)
-        with gr.Row():
-            self.photo, self.map = _picture("Photo: click an object", "photo"), _picture("Satellite image", "map")
-        self.result = gr.HTML(describe_next_step(START), elem_id="result", padding=False, min_height=70)
-        with gr.Row():
-            self.backend = gr.Radio(BACKEND_CHOICES, value=locator.backend, label="Backend", scale=6)
-            self.view = gr.Radio(
-                [("Drone", "drone"), ("Ground", "ground")], value="drone", label="Photo taken from", scale=3
-            )
-            self.layer = gr.Radio([NO_LAYER], value=NO_LAYER, label="Show why", scale=7)
-            self.close_up = gr.Checkbox(label="Zoom to the answer", scale=2)
+def build_page(locator: Locator | None = None, on_gpu: Callable[[Callable], Callable] | None = None) -> "Page":
+    """`on_gpu` is a host's decorator for functions that need its GPU, such as `spaces.GPU`."""
+    engine, uploads, answers = Engine(locator, on_gpu), Uploads(), Answers()
+    routes = Routes(engine.inputs, uploads, answers)
 
-    def connect(self) -> None:
-        locator = self.locator
-        for button, case in self.examples.items():
+    def answer(event: gr.EventData) -> str:
+        asked = Click.model_validate(event._data)
 
-            def load_example(visit: Visit, values: dict, event: gr.EventData, case: Any = case) -> None:
-                visit.set_photo(locator, str(case.photo))
-                visit.set_reference(locator, [str(case.reference)])
+        def progress(stage: str, done: float) -> None:
+            routes.working[asked.ticket] = stage, done
 
-            self._on([button.click], load_example)
-        self._on(
-            [self.photo_upload.upload],
-            lambda visit, values, _: visit.set_photo(locator, values[self.photo_upload]),
-            self.photo_upload,
-        )
-        self._on(
-            [self.map_upload.upload],
-            lambda visit, values, _: visit.set_reference(locator, values[self.map_upload]),
-            self.map_upload,
-        )
-        self._on([self.photo.select], lambda visit, _, event: visit.set_click(locator, event._data["index"]))
-        self._on([self.backend.change, self.view.change], lambda *_: None)
-        self._on([self.layer.input, self.close_up.input], None)
-
-    def _on(
-        self, triggers: list, change: Callable[[Visit, dict, Any], None] | None, *inputs: gr.components.Component
-    ) -> None:
-        """Apply `change` to the visit and solve it again; without one, only redraw."""
-
-        def handle(values: dict, event: gr.EventData, progress: gr.Progress = gr.Progress()) -> dict:  # noqa: B008
-            visit, backend = values[self.visit], values[self.backend]
-            try:
-                if change:
-                    change(visit, values, event)
-                    visit.solve(self.locator, backend, values[self.view], lambda stage, done: progress(done, stage))
-                return self._show(visit, values) | ({self.result: self._words(visit)} if change else {})
-            except CrosspinError as error:
-                return self._show_problem(visit, values, error)
-
-        gr.on(
-            triggers,
-            handle,
-            {self.visit, self.backend, self.view, self.layer, self.close_up, *inputs},
-            [self.photo, self.map, self.result, self.layer, self.download],
-            show_progress="minimal",
-            show_progress_on=self.map,
-            trigger_mode="multiple",
-            concurrency_id="models",  # One queue, so that a visitor's last click is the last to be answered.
-            api_visibility="private",
-        )
-
-    def _show(self, visit: Visit, values: dict) -> dict:
-        layer = visit.choose_layer(values[self.layer])
-        geojson = visit.geojson()
-        return {
-            self.photo: visit.draw_photo(self.locator, layer),
-            self.map: visit.draw_map(self.locator, layer, values[self.close_up]),
-            self.layer: gr.update(choices=visit.layer_names, value=layer),
-            self.download: gr.update(value=geojson, interactive=geojson is not None),
-        }
-
-    def _show_problem(self, visit: Visit, values: dict, error: CrosspinError) -> dict:
-        """The old answer goes too: it must not pass for the answer to the new question."""
-        visit.location = None
         try:
-            shown = self._show(visit, values)
-        except CrosspinError:  # The files themselves are damaged, or have expired.
-            visit.clear()
-            shown = self._show(visit, values)
-        return shown | {self.result: describe_problem(str(error))}
+            progress("Locating", 0)
+            photo, reference = (uploads.path(file.token, file.name) for file in (asked.photo, asked.reference))
+            hints = vars(to_hints(asked.hints | asked.reference.placement))
+            replies = engine.answer(
+                Ask(photo, asked.click, reference, tuple(asked.backends[: len(BACKENDS)]), hints), progress
+            )
+            opened = routes.reference(asked.reference)[1]
+            return json.dumps(
+                {"ticket": asked.ticket, "answers": [answers.describe(reply, opened) for reply in replies]}
+            )
+        except (CrosspinError, gr.Error) as error:
+            return json.dumps({"ticket": asked.ticket, "problem": getattr(error, "message", str(error))})
+        finally:
+            routes.working.pop(asked.ticket, None)
 
-    def _words(self, visit: Visit) -> str:
-        if visit.location:
-            return describe_result(visit.location, self.locator.describe(visit.location.found_by))
-        if visit.photo and visit.reference:
-            return describe_next_step("Now click an object on the photo.")
-        if visit.photo:
-            return describe_next_step("Now upload a satellite image. A GeoTIFF gives latitude and longitude.")
-        return describe_next_step("Now upload a photo." if visit.reference else START)
+    with Page(routes, uploads) as page:
+        gr.HTML(
+            html_template=(STATIC / "page.html").read_text("utf-8"),
+            js_on_load=f"{MAIN}.then(page => page.start({json.dumps(_settings(engine))}))",
+            apply_default_css=False,
+        )
+        line = gr.HTML(
+            html_template="", js_on_load=f"{MAIN}.then(page => page.connect(trigger, props, watch))", elem_id="line"
+        )
+        line.submit(
+            answer,
+            outputs=line,
+            show_progress="hidden",
+            trigger_mode="always_last",
+            concurrency_id="models",
+            concurrency_limit=CLICKS_AT_ONCE,
+            api_visibility="private",
+        ).failure(None, js=f"() => {{ {MAIN}.then(page => page.fail()); }}")
+        add_endpoint(engine)
+    return page.queue(max_size=200, default_concurrency_limit=CLICKS_AT_ONCE)
+
+
+def _settings(engine: Engine) -> dict[str, Any]:
+    examples = [
+        {"name": listing.parent.name, "token": EXAMPLE + listing.parent.name, "click": case.click}
+        | {"photo": case.photo.name, "reference": case.reference.name}
+        for listing in sorted(EXAMPLES.glob("*/cases.csv"))
+        for case in read_cases(listing)[:1]
+    ]
+    return {
+        "examples": examples,
+        "backend": engine.backend,
+        "sidecars": SIDECARS,
+        "largestUploadGb": LARGEST_UPLOAD_GB,
+        "workAhead": not os.environ.get("SPACES_ZERO_GPU"),  # There it would spend the visitor's quota for nothing.
+    }
+
+
+class Page(gr.Blocks):
+    def __init__(self, routes: Routes, uploads: Uploads) -> None:
+        super().__init__(title="Crosspin", analytics_enabled=False, fill_width=True, delete_cache=(SWEEP_S, LIFE_S))
+        self._routes, self._uploads = routes, uploads
+
+    def launch(self, **options: Any) -> Any:  # type: ignore[override]
+        """On loopback, unless `server_name` or GRADIO_SERVER_NAME (which Spaces sets) says otherwise."""
+        self._uploads.keep_sweeping()
+        defaults: dict[str, Any] = {
+            "theme": THEME,
+            "head": "".join(
+                f"<style>{(STATIC / name).read_text('utf-8')}</style>" for name in ("vendor/leaflet.css", "page.css")
+            ),
+            "app_kwargs": {"routes": self._routes.router.routes},
+            "max_file_size": f"{LARGEST_UPLOAD_GB}gb",
+            "enable_monitoring": False,
+            "run_history": False,
+            "footer_links": [],
+            "share": False,
+            "ssr_mode": False,
+        }
+        try:
+            return super().launch(**defaults | options)
+        except (OSError, OverflowError) as error:
+            raise InputError("Cannot listen on that host and port; choose others with --host and --port.") from error

@@ -17,7 +17,7 @@ from crosspin import Locator
 from crosspin.data.appearance import vary_appearance
 from crosspin.data.render import render_view
 from crosspin.geo.camera import Camera
-from crosspin.geo.raster import write_geotiff
+from crosspin.geo.raster import geotiff_bytes
 
 TILE, METRES_PER_PIXEL, VIEWS = 1024, 0.469, 10
 HELD_OUT_COLUMN = -3  # Training leaves these tiles out, so the views are taken there.
@@ -33,7 +33,7 @@ def main(source: Path, count: int, folder: Path) -> None:
     names = np.array([file.stem.split("_") for file in source.glob("images/*.jpg")], int)
     columns, rows = (np.unique(axis)[:count].tolist() for axis in names.T)
     mosaic = stitch(source, "images/{}_{}.jpg", columns, rows)
-    write_geotiff(folder / "map.tif", mosaic, "EPSG:32633", (551_000, 5_545_000), METRES_PER_PIXEL)
+    (folder / "map.tif").write_bytes(geotiff_bytes(mosaic, "EPSG:32633", (551_000, 5_545_000), METRES_PER_PIXEL))
     left = columns.index(HELD_OUT_COLUMN) * TILE
     strip = mosaic[:, left : left + TILE].copy()
     del mosaic

@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING
 
 from crosspin.errors import CheckpointError, CrosspinError, InputError
-from crosspin.export import export
+from crosspin.exports import export
+from crosspin.exports.geojson import read_points
 from crosspin.location import Location
 
 if TYPE_CHECKING:
     from crosspin.locator import Locator
 
-__all__ = ["CheckpointError", "CrosspinError", "InputError", "Location", "Locator", "export"]
+__all__ = ["CheckpointError", "CrosspinError", "InputError", "Location", "Locator", "export", "read_points"]
 
 
 def __getattr__(name: str) -> type:

@@ -6,25 +6,26 @@ import shlex
 import sys
 from argparse import Namespace
 from collections import Counter
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from crosspin.bundled import EXAMPLES, INSTALLED
-from crosspin.data.cases import read_cases
-from crosspin.export import check_destination, export
+from crosspin.data.cases import Case, read_cases
+from crosspin.errors import InputError
+from crosspin.exports import PLACES_ONLY, POINT_FORMATS, check_destination, export
 from crosspin.hints import Hints
 
 if TYPE_CHECKING:
     from crosspin.locator import Locator
 
 
-def _locator(options: Namespace) -> "Locator":
+def _locator(options: Namespace, device: str | None = None) -> "Locator":
     from crosspin.locator import Locator
 
     return Locator(
         options.backend,
         options.checkpoint,
-        options.device,
+        device or options.device,
         steps=options.steps,
         sigma=options.sigma,
         outlines=not options.no_outlines,
@@ -43,7 +44,7 @@ def _show(values: dict[str, Any], as_json: bool) -> None:
 def serve(options: Namespace) -> int:
     """Open the page."""
     page = importlib.import_module("crosspin.app" if INSTALLED else "app")
-    page.launch(page.build_page(_locator(options)), options.host, options.port)
+    page.build_page(_locator(options)).launch(server_name=options.host, server_port=options.port)
     return 0
 
 
@@ -57,33 +58,58 @@ def locate(options: Namespace) -> int:
     with terminal_progress() as progress:
         location = locator.locate(options.photo, options.click, options.reference, progress=progress, **hints)
     if options.out:
-        export(location, options.out)
-    _show(location.to_dict() | ({} if options.json else {"model": locator.describe(location.found_by)}), options.json)
+        export(location, options.out, options.layer)
+    model = {} if options.json else {"model": locator.describe(location.found_by, location.view)}
+    _show(location.to_dict() | model, options.json)
     return 0
+
+
+def _cases_for(options: Namespace) -> list[Case]:
+    cases = read_cases(options.cases)
+    if options.out:
+        inputs = {options.cases, *(file for case in cases for file in (case.photo, case.reference))}
+        check_destination(options.out, inputs, POINT_FORMATS)
+    return cases
 
 
 def batch(options: Namespace) -> int:
     """Find the object of every row of a CSV."""
-    cases = read_cases(options.cases)
-    check_destination(options.out, {options.cases, *(file for case in cases for file in (case.photo, case.reference))})
+    cases = _cases_for(options)
+    from crosspin import processes
     from crosspin.batch import run_batch
     from crosspin.cache import content_key
 
-    locator = _locator(options)
-    settings = (
-        locator.backend,
-        options.checkpoint and content_key(options.checkpoint),
-        options.steps,
-        options.sigma,
-        options.no_outlines,
-    )
-    results = run_batch(locator, cases, options.out, settings)
+    with processes.joined(options.device) as device:
+        locator = _locator(options, str(device))
+        weights = options.checkpoint and content_key(options.checkpoint)
+        settings = locator.backend, weights, options.steps, options.sigma, options.no_outlines
+        results = run_batch(locator, cases, options.out, settings)
+    if results is None:
+        return 0
     for result in results:
         if result.status == "error":
             print(f"crosspin: case {result.id}: {result.message}", file=sys.stderr)
+    if options.out.suffix.lower() in PLACES_ONLY and (unplaced := [str(one.id) for one in results if one.lat is None]):
+        print(f"crosspin: left out, for having no latitude and longitude: {', '.join(unplaced)}", file=sys.stderr)
     statuses = Counter(result.status for result in results)
     print(f"{options.out}: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))
     return 1 if statuses["error"] else 0
+
+
+def intersect(options: Namespace) -> int:
+    """Cross the bearings of one object in two or more ground photos."""
+    cases = _cases_for(options)
+    from crosspin.batch import locate_cases
+
+    locator = _locator(options)
+    locations = [location for _, location in locate_cases(locator, cases)]
+    if failed := [location for location in locations if location.status == "error"]:
+        raise InputError(f"Case {failed[0].id}: {failed[0].message}")
+    crossing = locator.intersect(locations, cases[0].reference, **vars(cases[0].hints))
+    if options.out:
+        export(crossing, options.out)
+    _show(crossing.to_dict(), options.json)
+    return 0
 
 
 def evaluate(options: Namespace) -> int:
@@ -111,26 +137,11 @@ def info(options: Namespace) -> int:
 
 
 def train(options: Namespace) -> int:
-    """Train bundled-configuration weights on views rendered from orthophotos."""
-    from crosspin.data.imagery import load_sources
-    from crosspin.nets.device import choose_device
-    from crosspin.training.loop import Trainer
-    from crosspin.training.recipe import RECIPES, VALIDATION_SCENES
-    from crosspin.training.samples import AlignedPairs, cache_scenes
+    """Train a network on orthophotos, on CVOGL or on your own cases."""
+    from crosspin.training.job import Job
 
-    sources = load_sources(options.imagery, options.sources)
-    recipe, device = RECIPES[options.network], choose_device(options.device)
-    recipe = replace(recipe, steps=options.iterations or recipe.steps)
-    trainer = Trainer(options.network, recipe, options.out, device, options.init)
-    held_out, cache = min(options.scenes, VALIDATION_SCENES), options.cache or options.out / "features"
-    if options.network == "refiner":
-        trainer.run(
-            AlignedPairs(sources["train"], 100 * options.scenes), AlignedPairs(sources["validation"], 3 * held_out)
-        )
-    else:
-        validation = cache_scenes(sources["validation"], held_out, cache, device)
-        trainer.run(cache_scenes(sources["train"], options.scenes, cache, device), validation)
-    print(f"The best weights are in {trainer.best_file}")
+    if best := Job(**{option.name: getattr(options, option.name) for option in fields(Job)}).run():
+        print(f"The best weights are in {best}")
     return 0
 
 
@@ -140,18 +151,45 @@ def calibrate(options: Namespace) -> int:
     from crosspin.evaluation.calibrate import calibrate
 
     sources = load_sources(options.imagery, options.sources)["validation"]
-    print(json.dumps(vars(calibrate(options.checkpoint, sources, options.scenes, options.device))))
+    print(json.dumps(vars(calibrate(options.checkpoint, sources, options.scenes, options.device, options.cache))))
+    return 0
+
+
+def bench(options: Namespace) -> int:
+    """Time each backend against OCGNet as its authors' demo runs it."""
+    from crosspin.bench.run import as_table, run_bench
+
+    results = run_bench(options.device, options.repeats, options.checkpoint)
+    print(json.dumps(results) if options.json else as_table(results))
+    return 0
+
+
+def space(options: Namespace) -> int:
+    """Write a folder that is ready to upload as a Hugging Face Space."""
+    from crosspin.space import write_space
+
+    write_space(options.folder)
+    print(
+        "Create a Gradio Space, then run: "
+        + shlex.join(["hf", "upload", "USER/SPACE", str(options.folder), ".", "--repo-type", "space"])
+    )
     return 0
 
 
 def examples(options: Namespace) -> int:
-    """Show a command for each example, or draw a new one."""
-    if options.draw:
+    """Show a command for each example, draw a new one, or download a real one."""
+    if options.download:
+        from crosspin.data.download import download_example
+
+        download_example(options.download, options.mirror)
+    elif options.draw:
         from crosspin.data.example import draw_example
 
-        draw_example(options.draw, options.seed)
-    for listing in [options.draw / "cases.csv"] if options.draw else sorted(EXAMPLES.glob("*/cases.csv")):
+        draw_example(options.draw, options.seed, options.view)
+    made = options.download or options.draw
+    for listing in [made / "cases.csv"] if made else sorted(EXAMPLES.glob("*/cases.csv")):
         case = read_cases(listing)[0]
         click = "{:g},{:g}".format(*case.click)
-        print(shlex.join(["crosspin", "locate", str(case.photo), str(case.reference), "--click", click]))
+        scale = ["--metres-per-pixel", f"{case.hints.metres_per_pixel:g}"] if case.hints.metres_per_pixel else []
+        print(shlex.join(["crosspin", "locate", str(case.photo), str(case.reference), "--click", click, *scale]))
     return 0

@@ -20,7 +20,7 @@ def _hint(about: str, low: float = -math.inf, high: float = math.inf, parts: str
 class Hints:
     """Each is a keyword of `Locator.locate`, an option of `crosspin locate` and a column of a batch."""
 
-    view: str | None = _hint("drone (the default) or ground")
+    view: str | None = _hint("drone or ground; by default it is worked out from the photo")
     camera_lat: float | None = _hint("the camera's latitude; overrules the photo's GPS", -90, 90)
     camera_lon: float | None = _hint("the camera's longitude", -180, 360)
     camera_x: float | None = _hint("the camera's column on the reference")

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from crosspin.hints import Hints
 
 if TYPE_CHECKING:
     from crosspin.backends.answer import Evidence
@@ -13,8 +18,21 @@ Point = tuple[float, float]
 
 FIELDS = (
     "id", "status", "x", "y", "x1", "y1", "x2", "y2", "lat", "lon", "radius_m", "confidence", "backend", "message",
-    "photo", "reference", "click_x", "click_y", "found_by", "checkpoint",
+    "photo", "reference", "click_x", "click_y", "found_by", "checkpoint", "view", "length_m", "width_m",
+    "camera_x", "camera_y", "camera_lat", "camera_lon", "heading_deg", "fov_deg", "bearing_deg", "range_m",
+    "camera_error_m", "bearing_error_deg",
 )  # fmt: skip
+TEXT_FIELDS = ("id", "status", "backend", "message", "photo", "reference", "found_by", "checkpoint", "view")
+SHAPES = ("outline", "footprint")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The files that a result was found with, for drawing it."""
+
+    photo: Path
+    reference: Path
+    hints: Hints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,11 +59,42 @@ class Location:
     click_y: float | None = None
     found_by: str | None = None  # Which of its members `auto` took the answer from; otherwise the backend.
     checkpoint: str | None = None
+    view: str | None = None
+    length_m: float | None = None
+    width_m: float | None = None
+
+    # From the ground only: the camera as it was estimated, and the line from it to the answer.
+    camera_x: float | None = field(default=None, repr=False)
+    camera_y: float | None = field(default=None, repr=False)
+    camera_lat: float | None = field(default=None, repr=False)
+    camera_lon: float | None = field(default=None, repr=False)
+    heading_deg: float | None = field(default=None, repr=False)
+    fov_deg: float | None = field(default=None, repr=False)
+    bearing_deg: float | None = field(default=None, repr=False)
+    range_m: float | None = field(default=None, repr=False)
+    camera_error_m: float | None = field(default=None, repr=False)
+    bearing_error_deg: float | None = field(default=None, repr=False)
 
     outline: tuple[Point, ...] = field(default=(), repr=False)
+    footprint: tuple[Point, ...] = field(default=(), repr=False)  # The outline, or else the box, as (lon, lat).
     runners_up: tuple[Location, ...] = field(default=(), repr=False)
     measures: dict[str, float] = field(default_factory=dict, repr=False, compare=False)  # Behind `confidence`.
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
+    sources: Sources | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def ring(self) -> list[Point]:
+        """The footprint, closed and anticlockwise. It goes past 180° where it would otherwise jump round the Earth."""
+        ring = [(lon - 360 * round((lon - (self.lon or lon)) / 360), lat) for lon, lat in self.footprint]
+        ring += ring[:1]
+        clockwise = sum((next_lon - lon) * (next_lat + lat) for (lon, lat), (next_lon, next_lat) in pairwise(ring)) > 0
+        return ring[::-1] if clockwise else ring
+
+    def moved_by_hand(self, **place: Any) -> Location:
+        """The same question with a person's answer, of which nothing that was measured is true."""
+        asked = ("id", "backend", "photo", "reference", "click_x", "click_y", "view", "evidence", "sources")
+        kept = {name: getattr(self, name) for name in asked}
+        return Location(status="guess", found_by="manual", message="This point was placed manually.", **kept, **place)
 
     @property
     def box(self) -> tuple[float, float, float, float] | None:
@@ -56,3 +105,30 @@ class Location:
     def to_dict(self) -> dict[str, Any]:
         """The fields of a CSV row and of JSON output."""
         return {name: getattr(self, name) for name in FIELDS}
+
+    def to_record(self) -> dict[str, Any]:
+        """Those fields and the shapes: all that is worth storing."""
+        return self.to_dict() | {name: getattr(self, name) for name in SHAPES}
+
+    @classmethod
+    def from_record(cls, record: Any) -> Location:
+        """Raises ValueError for anything that `to_record` could not have written. Unknown names are ignored."""
+        try:
+            values = {name: _checked(name, record.get(name)) for name in FIELDS if record.get(name) is not None}
+            for name in SHAPES:
+                values[name] = tuple((_checked("x", x), _checked("y", y)) for x, y in record.get(name) or ())
+            location = cls(**values)
+        except (AttributeError, TypeError) as error:
+            raise ValueError("it lacks a status or a backend, or has a malformed shape") from error
+        if location.status not in get_args(Status):
+            raise ValueError(f"'{location.status}' is not a status")
+        if (location.lat is None) != (location.lon is None) or abs(location.lat or 0) > 90:
+            raise ValueError("its latitude and longitude are not a place")
+        return location
+
+
+def _checked(name: str, value: Any) -> Any:
+    text = name in TEXT_FIELDS
+    if not (isinstance(value, str) if text else type(value) in (int, float) and math.isfinite(value)):
+        raise ValueError(f"its {name} is not {'text' if text else 'a number'}")
+    return value if text else float(value)

@@ -1,30 +1,34 @@
 """From a photo, a click and a reference to a `Location`."""
 
-from collections.abc import Hashable
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from crosspin.backends.answer import Answer
+from crosspin.backends.ground import GroundBackend
+from crosspin.backends.ground.area import NowhereToLook, ground_box
 from crosspin.backends.match import MatchBackend
 from crosspin.backends.network import NetworkBackend
-from crosspin.backends.prior import gather_prior
+from crosspin.backends.prior import gather_prior, stated_view
 from crosspin.backends.protocol import Backend, Question
 from crosspin.backends.search import search
 from crosspin.backends.window import Progress, Window, search_boxes
-from crosspin.cache import Cache, content_key
+from crosspin.cache import Cache
 from crosspin.errors import CheckpointError, InputError
-from crosspin.files import require_file
-from crosspin.geo.photo import Photo, read_photo
-from crosspin.geo.raster import find_sidecars
-from crosspin.geo.reference import Reference
+from crosspin.geo.photo import Photo
 from crosspin.hints import BACKENDS, NETWORKS, Hints
-from crosspin.location import Location
+from crosspin.inputs import Inputs
+from crosspin.location import Location, Sources
 from crosspin.nets.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint
 from crosspin.nets.device import choose_device
 from crosspin.report import report
+from crosspin.revise import intersect
 
 CACHE_BYTES = 800 << 20
-OPEN_FILES = 16
 MOST_STEPS = 32
+SURELY_GROUND = 1.5  # Log-odds.
 
 
 class Locator:
@@ -49,11 +53,12 @@ class Locator:
         self._overrides = _overrides(steps, sigma)
         self.device = choose_device(device)
         self._given = None if checkpoint is None else load_checkpoint(Path(checkpoint), self._overrides)
-        self.backend = _known(backend or (self._given.spec.network if self._given else "auto"))
-        if self._given and self.backend not in ("auto", self._given.spec.network):
-            raise CheckpointError(f"{self._given.path.name} is for {self._given.spec.network}, not for {self.backend}.")
+        its_backend = "auto" if self._given is None else self._given.spec.backend
+        self.backend = _known(backend or its_backend)
+        if self._given and self.backend not in ("auto", its_backend):
+            raise CheckpointError(f"{self._given.path.name} is for {its_backend}, not for {self.backend}.")
         self._backends = Cache(CACHE_BYTES)
-        self._files = Cache(CACHE_BYTES, OPEN_FILES)
+        self.inputs = Inputs()
         self._stages = Cache(CACHE_BYTES)
 
     def locate(
@@ -68,37 +73,60 @@ class Locator:
     ) -> Location:
         """Find what is at `click`, an (x, y) in the upright photo's pixels. `hints` are the fields of `Hints`."""
         name, given = _known(backend or self.backend), Hints(**hints)
-        photo_key, picture = self.open_photo(photo)
+        photo_key, picture = self.inputs.open_photo(photo)
         point = picture.check_click(click)
-        reference_key, raster = self.open_reference(reference, given)
+        reference_key, raster = self.inputs.open_reference(reference, given)
         prior = gather_prior(picture, raster, given)
 
-        boxes = search_boxes(raster, prior, given.search_area)
-        windows = (Window(raster, reference_key, box, self._stages, progress) for box in boxes)
-        answer = search(name, self._backend, [Question(window, picture, photo_key, prior, point) for window in windows])
-        provenance = {"photo": Path(photo).name, "reference": Path(reference).name, "backend": name}
-        provenance["checkpoint"] = self._backend(answer.source).checkpoint.path.name
+        def questions(boxes: Iterable[tuple[float, ...]], ground: bool) -> list[Question]:
+            windows = (Window(raster, reference_key, box, self._stages, progress) for box in boxes)
+            return [Question(window, picture, photo_key, replace(prior, ground=ground), point) for window in windows]
+
+        def search_map(backend: str, ground: bool = False) -> Answer:
+            return search(backend, self._backend, questions(search_boxes(raster, prior, given.search_area), ground))
+
+        def follow_bearing() -> Answer:
+            try:
+                return questions([ground_box(raster, prior, given.search_area)], True)[0].ask(self._ground)
+            except NowhereToLook as reason:
+                return Answer("not_found", "match", notes=(str(reason),), ground=True)
+
+        odds = self._ground_odds(photo_key, picture, given)
+        if name in NETWORKS or odds <= 0:
+            answer = search_map(name, odds > 0)
+        else:
+            # A drone photo that shows the horizon can pass for one from the ground, but only it will register.
+            aerial = search_map("match") if odds < SURELY_GROUND else None
+            answer = aerial if aerial and aerial.registered else follow_bearing()
+        provenance: dict[str, Any] = {"photo": Path(photo).name, "reference": Path(reference).name, "backend": name}
+        provenance["sources"] = Sources(Path(photo).absolute(), Path(reference).absolute(), given)
+        provenance["checkpoint"] = self._weights_of(answer.source, answer.ground).path.name
         return report(answer, raster, prior, point, provenance)
 
-    def describe(self, backend: str | None = None) -> str:
+    def intersect(self, locations: Sequence[Location], reference: str | Path, **hints: Any) -> Location:
+        """Where the bearings of one object cross, from its locations in two or more ground photos on this reference."""
+        return intersect(locations, self.inputs.open_reference(reference, Hints(**hints))[1])
+
+    def _ground_odds(self, photo_key: Hashable, photo: Photo, hints: Hints) -> float:
+        if view := stated_view(photo, hints):
+            return math.inf if view == "ground" else -math.inf
+        return self._stages.get(("view", photo_key), lambda: self._ground.ground_odds(photo))
+
+    def _weights_of(self, backend: str, ground: bool) -> Checkpoint:
+        return (self._ground if ground and backend == "match" else self._backend(backend)).checkpoint
+
+    @property
+    def _ground(self) -> GroundBackend:
+        return self._backends.get(
+            "ground", lambda: GroundBackend(self._checkpoint("reader"), self.device, self._outlines)
+        )
+
+    def describe(self, backend: str | None = None, view: str | None = None) -> str:
         """Which networks and weights a backend runs, in plain words."""
         name = _known(backend or self.backend)
         if name == "auto":
             return "; then ".join(map(self.describe, ("match", *NETWORKS)))
-        return self._backend(name).checkpoint.description
-
-    def open_photo(self, path: str | Path) -> tuple[Hashable, Photo]:
-        file = Path(path)
-        require_file(file, "photo")
-        key = content_key(file)
-        return key, self._files.get(("photo", file.name, key), lambda: read_photo(file))
-
-    def open_reference(self, path: str | Path, hints: Hints) -> tuple[Hashable, Reference]:
-        file, placement = Path(path), (hints.crs, hints.bounds, hints.metres_per_pixel)
-        require_file(file, "reference")
-        sidecars = tuple((sidecar.name, content_key(sidecar)) for sidecar in find_sidecars(file))
-        key = (content_key(file), sidecars, placement)
-        return key, self._files.get((file.absolute(), key), lambda: Reference(file, *placement))
+        return self._weights_of(name, view == "ground").description
 
     def _backend(self, name: str) -> Backend:
         def build() -> Backend:

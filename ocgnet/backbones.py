@@ -36,21 +36,21 @@ class PaperBackbone(nn.Module):
 
 
 class FeatureBackbone(nn.Module):
-    """One `encoder` for both views, over the tokens of a frozen model, which a click cannot enter."""
+    """Takes both views as features of a frozen model, which a click cannot enter."""
 
     early_ratio = 1
 
-    def __init__(self, encoder: nn.Module, channels: int, stride: int) -> None:
+    def __init__(self, channels: int, stride: int) -> None:
         super().__init__()
-        self.encoder, self.channels, self.stride, self.input_stride = encoder, channels, stride, stride
+        self.channels, self.stride, self.input_stride = channels, stride, stride
         self.embed_click = CBR(channels + 1, channels)
         nn.init.constant_(self.embed_click.bn.weight, 0.01)  # At first, both views get the same features.
 
     def encode_reference(self, references: Tensor) -> Tensor:
-        return self.encoder(references)
+        return references
 
     def prepare_photo(self, photos: Tensor) -> Tensor:
-        return self.encoder(photos)
+        return photos
 
     def encode_photo(self, prepared: Tensor, click_map: Tensor) -> tuple[Tensor, Tensor]:
         clicked = torch.cat([prepared, F.avg_pool2d(click_map, self.stride)], 1)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from ocgnet.backbones import FeatureBackbone, PaperBackbone
 from ocgnet.click_map import distance_map, gaussian_map
 from ocgnet.config import OCGNetConfig
+from ocgnet.guided_head import GuidedHead
 from ocgnet.head import AnchorHead
 from ocgnet.layers import CBR
 from ocgnet.matching import CrossAttention, LocationEnhancement, pool_reference, spatial_attention
@@ -34,7 +35,8 @@ class OCGNetOutput:
 
 
 class OCGNet(nn.Module):
-    def __init__(self, config: OCGNetConfig, backbone: PaperBackbone | FeatureBackbone) -> None:
+    def __init__(self, config: OCGNetConfig, backbone: PaperBackbone | FeatureBackbone, guided: bool = False) -> None:
+        """A `guided` network must be given `proposals` with every click."""
         super().__init__()
         self.config, self.backbone = config, backbone
         self.map_photo = CBR(backbone.channels, config.width)
@@ -43,7 +45,11 @@ class OCGNet(nn.Module):
         self.map_reference.load_state_dict(self.map_photo.state_dict())
         self.cross_attention = CrossAttention(config.width, config.heads) if config.mhca else None
         self.enhancement = LocationEnhancement(backbone.early_ratio) if config.le else None
-        self.head = AnchorHead(config.width, config.anchors, backbone.stride)
+        self.head = (
+            GuidedHead(config.width, backbone.stride)
+            if guided
+            else AnchorHead(config.width, config.anchors, backbone.stride)
+        )
 
     def encode_reference(self, references: Tensor) -> tuple[Tensor, ...]:
         mapped = self.map_reference(self.backbone.encode_reference(references))
@@ -53,9 +59,15 @@ class OCGNet(nn.Module):
         return (self.backbone.prepare_photo(photos),)
 
     def locate(
-        self, reference: tuple[Tensor, ...], photo: tuple[Tensor, ...], clicks: Tensor, ground: bool = False
+        self,
+        reference: tuple[Tensor, ...],
+        photo: tuple[Tensor, ...],
+        clicks: Tensor,
+        ground: bool = False,
+        prior: Tensor | None = None,
+        proposals: Tensor | None = None,
     ) -> OCGNetOutput:
-        """`clicks` is (batch, 2), in the photo's pixels."""
+        """`clicks` is (batch, 2), in the photo's pixels. A (batch, rows, columns) `prior` is added to the scores."""
         (unit_reference, pooled_reference), (prepared,) = reference, photo
         height, width = (side * self.backbone.input_stride for side in prepared.shape[-2:])
         sigma = self.config.ground_sigma if ground else self.config.drone_sigma
@@ -72,11 +84,20 @@ class OCGNet(nn.Module):
             features = features * enhancement
 
         cosine, attention = spatial_attention(features, unit_reference)
-        raw = self.head(unit_reference * attention[:, None].to(unit_reference.dtype))
+        attended = unit_reference * attention[:, None].to(unit_reference.dtype)
+        raw = self.head(attended) if proposals is None else self.head(attended, cosine, proposals)
+        if prior is not None:
+            raw = raw + F.pad(prior[:, None, None], (0, 0, 0, 0, 4, 0))
         return OCGNetOutput(self.head.best_boxes(raw), raw, cosine, attention, click_map, enhancement)
 
     def forward(self, photos: Tensor, clicks: Tensor, references: Tensor, ground: bool = False) -> OCGNetOutput:
         return self.locate(self.encode_reference(references), self.prepare_photo(photos), clicks, ground)
 
-    def loss(self, output: OCGNetOutput, boxes: Tensor, has_box: Tensor) -> dict[str, Tensor]:
-        return self.head.loss(output.head, boxes, has_box)
+    def loss(
+        self, output: OCGNetOutput, boxes: Tensor, has_box: Tensor, wanted: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """A guided network needs `wanted`, the log-probabilities of the cell that should score."""
+        if isinstance(self.head, AnchorHead):
+            return self.head.loss(output.head, boxes, has_box)
+        assert wanted is not None
+        return self.head.loss(output.head, boxes, has_box, wanted)

@@ -28,15 +28,14 @@ class PaperBackbone(nn.Module):
 
 
 class FeatureBackbone(nn.Module):
-    """An `encoder` over the tokens of a frozen model. It has one resolution, so the coarser is pooled from it."""
+    """Takes both views as features of a frozen model. They have one resolution, so the coarser is pooled from it."""
 
-    def __init__(self, encoder: nn.Module, stride: int) -> None:
+    def __init__(self, stride: int) -> None:
         super().__init__()
-        self.encoder, self.stride, self.photo_stride = encoder, stride, stride
+        self.stride, self.photo_stride = stride, stride
 
     def encode_reference(self, references: Tensor) -> tuple[Tensor, Tensor]:
-        fine = self.encoder(references)
-        return fine, F.avg_pool2d(fine, 2, ceil_mode=True)
+        return references, F.avg_pool2d(references, 2, ceil_mode=True)
 
     def encode_photo(self, photos: Tensor) -> Tensor:
-        return self.encoder(photos)
+        return photos

@@ -13,16 +13,20 @@ GIOU_WEIGHT = 2.0
 NO_OBJECT_WEIGHT = 0.1
 
 
-def detection_loss(steps: Steps, boxes: Tensor, has_box: Tensor) -> Tensor:
+def detection_loss(steps: Steps, boxes: Tensor, has_box: Tensor, wanted: Tensor | None = None) -> Tensor:
     """DETR's loss, summed over steps; with one object, the Hungarian match is the cheapest token.
 
     The class term is in two parts: which cell, and which token. A token's box is taken at its favourite cell on
     the object, so that boxes are learned before pointing is. Where `has_box` is false only the centre counts.
+    `wanted` is (batch, cells) log-probabilities of the cell to point at, in place of those around the box's centre.
     """
     centre, size = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
-    spread = (size / 6).clamp_min(0.45 * steps.stride)
-    offsets = (cell_centres(steps.responses) * steps.stride - centre[:, None]) / spread[:, None]
-    wanted = (-offsets.square().sum(-1) / 2).log_softmax(-1)[:, None, None]
+    has_centre = (has_box | (wanted is None))[:, None, None]
+    if wanted is None:
+        spread = (size / 6).clamp_min(0.45 * steps.stride)
+        offsets = (cell_centres(steps.responses) * steps.stride - centre[:, None]) / spread[:, None]
+        wanted = (-offsets.square().sum(-1) / 2).log_softmax(-1)
+    wanted = wanted[:, None, None]
     pointing = -(wanted.exp() * steps.pointers).sum(-1)
 
     predicted = steps.boxes_at((steps.pointers.detach() + wanted).argmax(-1))
@@ -30,7 +34,7 @@ def detection_loss(steps: Steps, boxes: Tensor, has_box: Tensor) -> Tensor:
     extent = boxes.new_tensor(steps.responses.shape[:1:-1]) * steps.stride
     centre_error = ((predicted[..., :2] + predicted[..., 2:]) / 2 - centre[:, None, None]).abs() / extent
     size_error = (predicted[..., 2:] - predicted[..., :2] - size[:, None, None]).abs() / extent
-    box_cost = L1_WEIGHT * (centre_error.sum(-1) + known * size_error.sum(-1))
+    box_cost = L1_WEIGHT * (has_centre * centre_error.sum(-1) + known * size_error.sum(-1))
     box_cost = box_cost + GIOU_WEIGHT * known * (1 - generalised_iou(predicted, true))
 
     scores = steps.token_terms[..., 4]
@@ -64,9 +68,18 @@ def mask_loss(logits: Tensor, wanted: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(logits, wanted, reduction="none").mean(-1) + dice
 
 
+def box_iou(first: Tensor, second: Tensor) -> Tensor:
+    overlap, union, _ = _areas(first, second)
+    return overlap / union
+
+
 def generalised_iou(first: Tensor, second: Tensor) -> Tensor:
+    overlap, union, hull = _areas(first, second)
+    return overlap / union - (hull - union) / hull
+
+
+def _areas(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low, high = torch.minimum(first, second), torch.maximum(first, second)
     overlap = (low[..., 2:] - high[..., :2]).clamp_min(0).prod(-1)
     union = (first[..., 2:] - first[..., :2]).prod(-1) + (second[..., 2:] - second[..., :2]).prod(-1) - overlap
-    hull = (high[..., 2:] - low[..., :2]).prod(-1)
-    return overlap / union - (hull - union) / hull
+    return overlap, union, (high[..., 2:] - low[..., :2]).prod(-1)

@@ -54,9 +54,15 @@ class ReCOT(nn.Module):
         return self.query_encoder(self.backbone.encode_photo(photos))
 
     def locate(
-        self, reference: tuple[Tensor, ...], photo: tuple[Tensor, ...], clicks: Tensor, steps: int | None = None
+        self,
+        reference: tuple[Tensor, ...],
+        photo: tuple[Tensor, ...],
+        clicks: Tensor,
+        steps: int | None = None,
+        prior: Tensor | None = None,
+        proposals: Tensor | None = None,
     ) -> ReCOTOutput:
-        """`clicks` is (batch, 2), in the photo's pixels."""
+        """`clicks` is (batch, 2), in the photo's pixels. `prior` and `proposals` are as `Recurrence` takes them."""
         (fine, coarse), (query_tokens, features) = reference, photo
         tokens, cells = self.prompt(query_tokens, features, clicks / self.backbone.photo_stride)
         if self.enhancement is None:
@@ -65,16 +71,18 @@ class ReCOT(nn.Module):
             enhanced = self.enhancement(fine, coarse, query_tokens, torch.cat([tokens, cells], 1))
         steps = steps or (self.config.training_steps if self.training else self.config.steps)
         stride = self.backbone.stride * (1 if self.config.fine_readout else 2)
-        predictions = self.recurrence(tokens, enhanced, steps, stride)
+        predictions = self.recurrence(tokens, enhanced, steps, stride, prior, proposals)
         boxes, scores, likelihoods = predictions.best()
         return ReCOTOutput(boxes, scores, likelihoods, predictions, to_grid(cells, features))
 
     def forward(self, photos: Tensor, clicks: Tensor, references: Tensor, steps: int | None = None) -> ReCOTOutput:
         return self.locate(self.encode_reference(references), self.prepare_photo(photos), clicks, steps)
 
-    def loss(self, output: ReCOTOutput, boxes: Tensor, has_box: Tensor, teacher_masks: Tensor) -> dict[str, Tensor]:
+    def loss(
+        self, output: ReCOTOutput, boxes: Tensor, has_box: Tensor, teacher_masks: Tensor, wanted: Tensor | None = None
+    ) -> dict[str, Tensor]:
         """The terms to be summed; the paper's alpha is 1."""
-        losses = {"detection": detection_loss(output.steps, boxes, has_box)}
+        losses = {"detection": detection_loss(output.steps, boxes, has_box, wanted)}
         if self.config.token_loss:
             losses["token"] = token_guidance_loss(output.steps, boxes)
         if self.config.sam_loss:

@@ -49,12 +49,24 @@ class Recurrence(nn.Module):
         self.log_sharpness = nn.Parameter(torch.tensor([math.log(20), math.log(12)]))
         self.response_threshold = nn.Parameter(torch.tensor(0.7))
 
-    def forward(self, tokens: Tensor, reference: Tensor, steps: int, stride: int) -> Steps:
+    def forward(
+        self,
+        tokens: Tensor,
+        reference: Tensor,
+        steps: int,
+        stride: int,
+        prior: Tensor | None = None,
+        proposals: Tensor | None = None,
+    ) -> Steps:
+        """Not in the paper: a (batch, rows, columns) `prior` is added wherever tokens choose among cells, and
+        (batch, 4, rows, columns) `proposals` to each cell's box terms.
+        """
         cells = to_sequence(reference)
+        bias = None if prior is None else prior.flatten(1)[:, None, None]
         memory = self.attention.memorise(cells, position_code(reference))
         states = []
         for _ in range(steps):
-            tokens = self.feed_forward(self.attention(tokens, memory))
+            tokens = self.feed_forward(self.attention(tokens, memory, bias=None if bias is None else bias.detach()))
             states.append(tokens)
         history = torch.stack(states, 1)
 
@@ -65,9 +77,10 @@ class Recurrence(nn.Module):
         pointing, responding = self.log_sharpness.exp()
         gain = cells.shape[-1] ** 0.5
         return Steps(
-            pointers=(pointing * cosines[:, :, :-1]).log_softmax(-1),
+            pointers=(pointing * cosines[:, :, :-1] + (0 if bias is None else bias)).log_softmax(-1),
             token_terms=self.predict_from_token(gain * readers[:, :, :-1]).float(),
-            cell_terms=self.predict_from_cell(gain * unit_cells).float(),
+            cell_terms=self.predict_from_cell(gain * unit_cells).float()
+            + (0 if proposals is None else to_sequence(proposals)),
             responses=(responding * (cosines[:, :, -1] - self.response_threshold)).unflatten(-1, reference.shape[-2:]),
             stride=stride,
         )

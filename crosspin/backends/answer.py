@@ -1,4 +1,4 @@
-"""What a backend returns. Positions are in the reference's plane (see `Reference`)."""
+"""What a backend returns. Positions are in the reference's plane (see `Plane`)."""
 
 from dataclasses import dataclass, field
 
@@ -29,8 +29,25 @@ class Evidence:
     footprint: np.ndarray | None = None  # The photo's four corners.
     matches: np.ndarray | None = None  # (count, 2, 2): a photo pixel, and its place.
 
+    @property
+    def main_layer(self) -> Layer:
+        """The heat map behind the answer: ReCOT's last step, or else the first."""
+        return self.layers[-1 if self.layers[0].score is not None else 0]
+
     def without_pose(self) -> "Evidence":
         return Evidence(self.to_file, self.searched, self.layers[:1])
+
+
+@dataclass(frozen=True)
+class Viewpoint:
+    """A ground camera and its line of sight. Angles are clockwise from the plane's up; errors are deviations."""
+
+    position: np.ndarray
+    heading_deg: float
+    bearing_deg: float
+    fov_deg: float
+    position_error: float
+    bearing_error_deg: float
 
 
 @dataclass(frozen=True)
@@ -44,6 +61,8 @@ class Answer:
     confidence: float | None = None
     notes: tuple[str, ...] = ()
     evidence: Evidence | None = None
+    viewpoint: Viewpoint | None = None
+    ground: bool = False  # The photo was taken to be from the ground.
     runners_up: tuple["Answer", ...] = ()
     registered: bool = False  # The photo as a whole was found, whatever became of the click.
     ambiguous: bool = False  # It would register, but for an equally good place elsewhere.

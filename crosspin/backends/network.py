@@ -8,23 +8,22 @@ from torch import Tensor
 
 from crosspin.backends.answer import Answer, Evidence, Layer
 from crosspin.backends.prior import Prior
-from crosspin.backends.window import Resolution, Window
+from crosspin.backends.window import Window
 from crosspin.geo.photo import Photo
-from crosspin.geo.transforms import apply_to_box, resize, scaling, size_of, whole_cells
+from crosspin.geo.transforms import apply, apply_to_box, pixel_centres, resize, scaling, size_of
 from crosspin.nets.checkpoint import Checkpoint
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
+from crosspin.nets.inference import for_inference
+from crosspin.nets.on_tokens import OnTokens, locate
 from crosspin.nets.pixels import normalise
+from crosspin.nets.resolution import photo_size, reference_resolution
 from crosspin.nets.spec import FROZEN
 from crosspin.nets.tiling import enlarge, tiles
 from ocgnet import OCGNet, OCGNetOutput
 from recot import ReCOT, ReCOTOutput
 
-FROZEN_PHOTO_SIDE = 224
 FROZEN_TILE_CELLS, FROZEN_TILE_OVERLAP = 72, 12
-# CVOGL's tiles are 1024 px at 0.3 to 0.5 m; its photos are 256 px high.
-PAPER_RESOLUTION = Resolution(0.5, 1024, 32)
-PAPER_TILE_CELLS, PAPER_TILE_OVERLAP = 32, 6
-PAPER_PHOTO_SIZES = {False: (256, 256), True: (512, 256)}
+PAPER_OVERLAP_SHARE = 0.19
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,9 @@ class PreparedPhoto:
 
 class NetworkBackend:
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
-        assert isinstance(checkpoint.network, OCGNet | ReCOT)
+        assert isinstance(checkpoint.network, OnTokens | OCGNet | ReCOT)
         self.checkpoint, self._device = checkpoint, device
-        self._network = checkpoint.network.to(device)
+        self._network = for_inference(checkpoint.network, device)
         self._frozen = checkpoint.spec.backbone == FROZEN
 
     def encode_reference(self, window: Window) -> list[Tile]:
@@ -56,10 +55,11 @@ class NetworkBackend:
             parts = [part for part in parts if tokens.valid[part].any()] or parts
             inputs = (tokens.values[..., down, across].float() for down, across in parts)
         else:
-            patch = window.read(PAPER_RESOLUTION)
-            cell, to_plane = PAPER_RESOLUTION.cell, patch.to_plane
-            columns, rows = size_of(patch.picture) // cell
-            parts = tiles(rows, columns, PAPER_TILE_CELLS, PAPER_TILE_OVERLAP)
+            resolution = reference_resolution(self.checkpoint.spec)
+            patch = window.read(resolution)
+            cell, to_plane = resolution.cell, patch.to_plane
+            (columns, rows), largest = size_of(patch.picture) // cell, resolution.least_side // cell
+            parts = tiles(rows, columns, largest, int(PAPER_OVERLAP_SHARE * largest))
             crops = (patch.picture[None, enlarge(down, cell), enlarge(across, cell)] for down, across in parts)
             inputs = (normalise(crop, self._device) for crop in crops)
 
@@ -71,41 +71,53 @@ class NetworkBackend:
         return encoded
 
     def prepare_pair(self, window: Window, encoded: list[Tile], photo: Photo, prior: Prior) -> PreparedPhoto:
-        size = whole_cells(photo.size, FROZEN_PHOTO_SIDE, PATCH) if self._frozen else PAPER_PHOTO_SIZES[prior.ground]
+        size = photo_size(self.checkpoint.spec, photo.size, prior.ground)
         pictures = resize(photo.picture, size)[None]
         values = shared_dinov2(self._device)(pictures).float() if self._frozen else normalise(pictures, self._device)
         return PreparedPhoto(self._network.prepare_photo(values), size / photo.size, prior.ground)
 
     def locate(self, window: Window, encoded: list[Tile], pair: PreparedPhoto, click: np.ndarray) -> Answer:
         clicks = torch.tensor(click[None] * pair.scale, dtype=torch.float32, device=self._device)
-        results = ((self._run(tile, pair, clicks), tile) for tile in encoded)
-        output, tile = max(results, key=lambda result: result[0].likeness.item())
-
-        box = np.clip(_array(output.boxes).reshape(2, 2), 0, tile.size).ravel()
-        layers, photo_maps = _explain(output, tile)
-        searched = apply_to_box(tile.to_plane, (0, 0, *tile.size))
-        on_plane = apply_to_box(tile.to_plane, box)
-        untrained_view = pair.ground and self.checkpoint.spec.training.get("views") == ["drone"]
-        mass = _mass_within(_array(output.likelihood), box, tile.size)
-        measures = {"mass": mass, "likeness": output.likeness.item()}
-        calibrated = self.checkpoint.spec.calibration.probability("answer", measures)
-        confidence = mass if calibrated is None else calibrated
-        return Answer(
-            "guess",
-            self.checkpoint.spec.network,
-            point=(on_plane[:2] + on_plane[2:]) / 2,
-            box=on_plane,
-            confidence=None if untrained_view else confidence,
-            measures=measures,
-            plausible=not untrained_view and confidence >= self.checkpoint.spec.calibration.floor,
-            notes=("These weights were trained on drone views only.",) if untrained_view else (),
-            evidence=Evidence(window.reference.to_file, searched, layers, photo_maps),
+        results = [
+            (*locate(self._network, tile.features, pair.features, clicks, pair.ground), tile) for tile in encoded
+        ]
+        output, votes, tile = max(
+            results, key=lambda found: (found[0].likeness if found[1] is None else found[1]).max()
         )
 
-    def _run(self, tile: Tile, pair: PreparedPhoto, clicks: Tensor) -> OCGNetOutput | ReCOTOutput:
-        if isinstance(self._network, OCGNet):
-            return self._network.locate(tile.features, pair.features, clicks, pair.ground)
-        return self._network.locate(tile.features, pair.features, clicks)
+        spec, likelihood = self.checkpoint.spec, _array(output.likelihood)
+        corners = np.clip(_array(output.boxes).reshape(2, 2), 0, tile.size)
+        point = (
+            _peak(likelihood) * tile.size / size_of(likelihood) if spec.guides.get("guided_boxes") else corners.mean(0)
+        )
+        box = np.r_[np.minimum(corners[0], point), np.maximum(corners[1], point)]
+        measures = {"mass": _mass_within(likelihood, box, tile.size), "likeness": output.likeness.item()}
+        if votes is not None:
+            measures["votes"] = float(_array(votes).flat[likelihood.argmax()])
+        view, views = "ground" if pair.ground else "drone", spec.training.get("views")
+        untrained = views is not None and view not in views
+        calibrated = spec.calibration.probability("ground" if pair.ground else "answer", measures)
+        confidence = measures["mass"] if calibrated is None else calibrated
+        searched = apply_to_box(tile.to_plane, (0, 0, *tile.size))
+        return Answer(
+            "guess",
+            spec.network,
+            point=apply(tile.to_plane, point),
+            box=apply_to_box(tile.to_plane, box),
+            ground=pair.ground,
+            confidence=None if untrained else confidence,
+            measures=measures,
+            plausible=not untrained and confidence >= spec.calibration.floor,
+            notes=(f"These weights were not trained on {view} views.",) if untrained else (),
+            evidence=Evidence(window.reference.to_file, searched, *_explain(output, tile)),
+        )
+
+
+def _peak(likelihood: np.ndarray) -> np.ndarray:
+    """In cells, to a fraction of one."""
+    row, column = np.unravel_index(likelihood.argmax(), likelihood.shape)
+    near = np.s_[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2]
+    return np.average(pixel_centres(likelihood.shape[::-1])[near].reshape(-1, 2), 0, likelihood[near].ravel())
 
 
 def _array(batch_of_one: Tensor) -> np.ndarray:

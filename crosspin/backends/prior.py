@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from crosspin.errors import InputError
+from crosspin.geo.lens import Lens
 from crosspin.geo.photo import Photo
-from crosspin.geo.reference import Reference
+from crosspin.geo.plane import Plane
 from crosspin.geo.transforms import apply
 from crosspin.hints import Hints
 
 LOWEST_FLIGHT_M = 5
+WIDEST_LENS_DEG = 170  # Anything wider is a panorama.
+USUAL_FOCAL_LENGTH = 0.6  # A phone's, in diagonals.
 
 
 @dataclass(frozen=True)
@@ -23,28 +26,55 @@ class Prior:
     heading_deg: float | None = None  # Clockwise from the plane's up.
     focal_length: float | None = None  # In the photo's pixels.
     ground: bool = False
+    lens: Lens | None = None  # If the photo is from the ground.
+    by_hand: bool = False  # The position is the user's, and so may be much better than a GPS fix.
 
 
-def gather_prior(photo: Photo, reference: Reference, hints: Hints) -> Prior:
+def stated_view(photo: Photo, hints: Hints) -> str | None:
+    """What the user or the tags say; None leaves it to the picture."""
+    if hints.view:
+        return hints.view
+    if (photo.tags.relative_altitude_m or 0) > LOWEST_FLIGHT_M:
+        return "drone"
+    return "ground" if photo.tags.panorama_fov_deg or (hints.fov_deg or 0) >= WIDEST_LENS_DEG else None
+
+
+def gather_prior(photo: Photo, reference: Plane, hints: Hints) -> Prior:
     """The user's hints where there are any, and otherwise the photo's tags."""
     tags = photo.tags
-    heading = hints.heading_deg
+    position, heading = _position(photo, reference, hints), hints.heading_deg
     if heading is None and reference.georeference:  # On a plain picture, north could be any way.
-        heading = tags.heading_deg
+        lon, lat = reference.georeference.to_lonlat(reference.centre)
+        heading = tags.true_heading_deg(lat, lon)
     focal_length = tags.focal_length_px(photo.width, photo.height)
-    if hints.fov_deg is not None and hints.fov_deg < 170:
+    if hints.fov_deg is not None and hints.fov_deg < WIDEST_LENS_DEG:
         focal_length = photo.width / 2 / math.tan(math.radians(hints.fov_deg) / 2)
     flying = reference.metres_per_pixel and (tags.relative_altitude_m or 0) > LOWEST_FLIGHT_M
     return Prior(
-        position=_position(photo, reference, hints),
+        position=position,
         height=tags.relative_altitude_m if flying else None,
         heading_deg=None if heading is None else heading - reference.up_heading_deg,
         focal_length=focal_length,
-        ground=hints.view == "ground",
+        lens=_lens(photo, hints, focal_length),
+        by_hand=hints.camera_x is not None or hints.camera_lat is not None,
     )
 
 
-def _position(photo: Photo, reference: Reference, hints: Hints) -> tuple[float, float] | None:
+def _lens(photo: Photo, hints: Hints, focal_length: float | None) -> Lens:
+    size, tags = (photo.width, photo.height), photo.tags
+    if hints.fov_deg is None and tags.panorama_fov_deg:
+        return Lens(size, tags.panorama_fov_deg, True, tags.pitch_deg or 0)
+    if hints.fov_deg is not None and hints.fov_deg >= WIDEST_LENS_DEG:
+        return Lens(size, hints.fov_deg, True)
+    # A 360° camera states the focal length of its fisheye, which is far shorter than any ordinary lens.
+    ordinary = focal_length is not None and (hints.fov_deg is not None or focal_length > 0.25 * photo.width)
+    if abs(photo.width / photo.height - 2) < 0.02 and not ordinary:
+        return Lens(size, 360, True)
+    focal_length = focal_length or USUAL_FOCAL_LENGTH * math.hypot(*size)
+    return Lens(size, 2 * math.degrees(math.atan(photo.width / 2 / focal_length)), pitch_deg=tags.pitch_deg or 0)
+
+
+def _position(photo: Photo, reference: Plane, hints: Hints) -> tuple[float, float] | None:
     source = photo.tags if hints.camera_lat is None else hints
     if hints.camera_x is not None:
         pixel = np.array([hints.camera_x, hints.camera_y])

@@ -10,34 +10,21 @@ from torch import Tensor
 from crosspin.backends.prior import Prior
 from crosspin.cache import Cache
 from crosspin.errors import InputError
-from crosspin.geo.reference import Patch, Reference
+from crosspin.geo.plane import Patch, Plane
 from crosspin.geo.transforms import apply_to_box, whole_cells
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
+from crosspin.nets.resolution import ASSUMED_METRES_PER_PIXEL, FROZEN_RESOLUTION, Resolution
 
 Progress = Callable[[str, float], None]  # What is being done, and the share of it that is finished.
 
 LARGEST_SEARCH_KM2 = 40
 COARSEST_METRES_PER_PIXEL = 5
 SMALLEST_SIDE_PX = 16
-# For choosing a resolution only, when a picture's scale is unknown.
-ASSUMED_METRES_PER_PIXEL = 0.33
 # Half the side of the squares tried around the camera. Snapped to a lattice, they serve nearby photos too.
 CAMERA_REACHES_M = (400, 1200)
 LATTICE_M = 100
 # Smaller windows are enlarged enough already, and larger ones would take too long.
 CLOSER_SIDES_M, CLOSER_METRES_PER_PIXEL = (230, 1000), 0.5
-
-
-@dataclass(frozen=True)
-class Resolution:
-    """The ground size of a pixel that a model was trained near; small maps are enlarged to `least_side`."""
-
-    metres_per_pixel: float
-    least_side: int
-    cell: int
-
-
-FROZEN_RESOLUTION = Resolution(0.75, 448, PATCH)
 
 
 @dataclass(frozen=True)
@@ -51,7 +38,7 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Window:
-    reference: Reference
+    reference: Plane
     reference_key: Hashable
     box: tuple[float, ...]  # In the plane.
     cache: Cache
@@ -72,8 +59,9 @@ class Window:
         detailed = _side_m(self.reference, np.full(2, self.reference.pixel_size)) <= CLOSER_METRES_PER_PIXEL
         return replace(self, zoom=2) if detailed and CLOSER_SIDES_M[0] < side_m <= CLOSER_SIDES_M[1] else None
 
-    def read(self, resolution: Resolution) -> Patch:
-        side = max(resolution.least_side, self.zoom * _side_m(self.reference, self.size) / resolution.metres_per_pixel)
+    def read(self, resolution: Resolution, metres_per_unit: float | None = None) -> Patch:
+        side_m = metres_per_unit * np.sqrt(self.size.prod()) if metres_per_unit else _side_m(self.reference, self.size)
+        side = resolution.side(self.zoom * side_m)
         self.progress("Reading the reference", 0)
         patch = self.reference.read(self.box, whole_cells(self.size, side, resolution.cell))
         if not patch.valid.any() or not np.ptp(patch.picture, axis=(0, 1)).any():
@@ -99,25 +87,17 @@ class EmptyWindow(InputError):
     """There is nothing to look at here, though there may be in a wider window."""
 
 
-def search_boxes(
-    reference: Reference, prior: Prior, search_area: tuple[float, ...] | None
-) -> Iterator[tuple[float, ...]]:
+def search_boxes(reference: Plane, prior: Prior, search_area: tuple[float, ...] | None) -> Iterator[tuple[float, ...]]:
     """The boxes to try, each wider than the last: around the camera first, if that saves work."""
-    _check_usable(reference)
-    whole = np.array([0, 0, *reference.plane_size])
-    if search_area is not None:
-        whole = _intersect(whole, apply_to_box(reference.to_plane, search_area))
-        if (whole[2:] - whole[:2]).min() < SMALLEST_SIDE_PX * reference.pixel_size:
-            raise InputError(f"The search area is too small, or is off {reference.name}.")
+    whole = searchable(reference, search_area)
     whole_side_m = _side_m(reference, whole[2:] - whole[:2])
     too_large = whole_side_m**2 > LARGEST_SEARCH_KM2 * 1e6
 
     boxes = []
     if prior.position is not None:
         unit = 1 / _side_m(reference, np.ones(2))
-        centre = np.round(np.divide(prior.position, LATTICE_M * unit)) * LATTICE_M * unit
         for reach in CAMERA_REACHES_M:
-            box = _intersect(whole, np.concatenate([centre - reach * unit, centre + reach * unit]))
+            box = around(whole, prior.position, reach * unit, LATTICE_M * unit)
             if (box[2:] - box[:2]).min() > LATTICE_M * unit and (too_large or whole_side_m > 2.5 * reach):
                 boxes.append(box)
     if not too_large:
@@ -130,7 +110,18 @@ def search_boxes(
     return (tuple(box.tolist()) for box in boxes)
 
 
-def _check_usable(reference: Reference) -> None:
+def searchable(reference: Plane, search_area: tuple[float, ...] | None) -> np.ndarray:
+    """The box of the plane that an answer may be in."""
+    _check_usable(reference)
+    whole = np.array([0, 0, *reference.plane_size])
+    if search_area is not None:
+        whole = _intersect(whole, apply_to_box(reference.to_plane, search_area))
+        if (whole[2:] - whole[:2]).min() < SMALLEST_SIDE_PX * reference.pixel_size:
+            raise InputError(f"The search area is too small, or is off {reference.name}.")
+    return whole
+
+
+def _check_usable(reference: Plane) -> None:
     if (reference.metres_per_pixel or 0) > COARSEST_METRES_PER_PIXEL:
         raise InputError(
             f"{reference.name} is too coarse to show objects: {reference.metres_per_pixel:,.0f} m a pixel, "
@@ -140,9 +131,14 @@ def _check_usable(reference: Reference) -> None:
         raise InputError(f"{reference.name} is only {reference.width} x {reference.height} px: too small to search.")
 
 
-def _side_m(reference: Reference, size: np.ndarray) -> float:
+def _side_m(reference: Plane, size: np.ndarray) -> float:
     """The side of a square with the same area."""
     return float(np.sqrt(size.prod())) * (1 if reference.metres_per_pixel else ASSUMED_METRES_PER_PIXEL)
+
+
+def around(whole: np.ndarray, position: tuple[float, float], reach: float, lattice: float) -> np.ndarray:
+    centre = np.round(np.divide(position, lattice)) * lattice
+    return _intersect(whole, np.concatenate([centre - reach, centre + reach]))
 
 
 def _intersect(first: np.ndarray, second: np.ndarray) -> np.ndarray:

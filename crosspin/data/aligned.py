@@ -5,9 +5,9 @@ import numpy as np
 
 from crosspin.data.appearance import smooth_noise, vary_appearance
 from crosspin.data.imagery import Site, Source, choose_source
-from crosspin.data.render import render_view, sample
+from crosspin.data.render import render_view
 from crosspin.geo.camera import Camera
-from crosspin.geo.transforms import apply, pixel_centres, resize, scaling, warp
+from crosspin.geo.transforms import apply, pixel_centres, resize, sample, scaling, warp
 
 SIDE = 96
 CANVAS = 192  # Room for the pair to be turned and shifted.

@@ -12,11 +12,23 @@ from crosspin.nets.pickles import load_data_only
 TILE_NAME = re.compile(r"(-?[\d.]+)_(-?[\d.]+)_([\d.]+)_(\d+)")
 
 
+def _listings(folder: Path, split: str) -> list[Path]:
+    """The few-shot lists lie beside the others, with "few" somewhere in their names."""
+    few, part = split.startswith("few-shot"), split.removeprefix("few-shot-")
+    names = {path: path.stem.lower() for path in folder.glob("*.pth")}
+    found = [path for path, name in names.items() if part in name and ("few" in name) == few]
+    return sorted(found, key=lambda path: len(path.name))
+
+
+def has_split(folder: Path, split: str) -> bool:
+    return bool(_listings(folder, split))
+
+
 def read_cvogl(folder: Path, split: str) -> list[Case]:
     """`folder` is CVOGL_DroneAerial or CVOGL_SVI."""
-    listings = sorted(folder.glob(f"*_{split}.pth"), key=lambda path: len(path.name))
-    if not listings:
-        raise InputError(f"{folder} has no *_{split}.pth; give the folder CVOGL_DroneAerial or CVOGL_SVI, or a CSV.")
+    if not (listings := _listings(folder, split)):
+        wanted = f"*_{split.replace('few-shot-', 'fewshot_')}.pth"
+        raise InputError(f"{folder} has no {wanted}; give the folder CVOGL_DroneAerial or CVOGL_SVI, or a CSV.")
     view = "ground" if "SVI" in listings[0].name else "drone"
     try:
         return [

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
+from crosspin.data.trees import find_canopy, pack_crowns
 from crosspin.errors import InputError
 
 FINEST_METRES_PER_PIXEL = 0.3
@@ -24,6 +26,8 @@ class Site:
     file_metres_per_pixel: float
     buildings_file: Path | None = None
     metres_per_grey_level: float | None = None  # None: the buildings file is a mask, without heights.
+    segment: bool = False  # There are no footprints, and the segmenter's masks stand in.
+    labels_file: Path | None = None
 
     @property
     def metres_per_pixel(self) -> float:
@@ -44,20 +48,38 @@ class Site:
         return self._read(self.buildings_file, cv2.IMREAD_GRAYSCALE, cv2.INTER_NEAREST_EXACT)
 
     @cached_property
-    def buildings(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each pixel's building number (0 for none), and the (x1, y1, x2, y2) of each number."""
-        mask = (self._building_levels > 0).astype(np.uint8)
-        _, numbers, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=4, ltype=cv2.CV_16U)
-        return numbers, np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    def objects(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's object number (0 for none), and the (x1, y1, x2, y2) of each number."""
+        if self.labels_file is None:
+            mask = (self._building_levels > 0).astype(np.uint8)
+            numbers = cv2.connectedComponents(mask, connectivity=4, ltype=cv2.CV_16U)[1]
+        else:
+            numbers = np.asarray(cv2.imread(str(self.labels_file), cv2.IMREAD_UNCHANGED))
+        spans = [found or np.s_[0:0, 0:0] for found in [None, *ndimage.find_objects(numbers)]]
+        return numbers, np.array([(across.start, down.start, across.stop, down.stop) for down, across in spans])
+
+    @cached_property
+    def canopy(self) -> np.ndarray:
+        return find_canopy(self.dates[-1], self.metres_per_pixel) & (self._building_levels == 0)
+
+    @cached_property
+    def trees(self) -> np.ndarray:
+        return pack_crowns(self.canopy, self.metres_per_pixel)
 
     @cached_property
     def heights_m(self) -> np.ndarray | None:
-        if self.buildings_file is None:
-            return None
         if self.metres_per_grey_level is not None:
             return (self._building_levels * self.metres_per_grey_level).astype(np.uint8)
-        numbers, boxes = self.buildings
-        invented = np.random.default_rng(zlib.crc32(self.files[0].name.encode())).integers(4, 14, len(boxes), np.uint8)
+        if self.buildings_file is None and self.labels_file is None:
+            return None
+        numbers, boxes = self.objects
+        random = np.random.default_rng(zlib.crc32(self.files[0].name.encode()))
+        narrowest_m = (boxes[:, 2:] - boxes[:, :2]).min(1) * self.metres_per_pixel
+        invented = random.uniform(4, np.clip(0.6 * narrowest_m, 7, 22)).astype(np.uint8)
+        if self.labels_file is not None:  # The segmenter also finds lawns, trees and shadows, which stay flat.
+            colours = self.dates[-1].astype(np.int16)
+            unbuilt = (2 * colours[..., 1] - colours[..., 0] - colours[..., 2] > 16) | (colours.max(-1) < 60)
+            invented[np.bincount(numbers.ravel(), unbuilt.ravel() - 0.5) > 0] = 0
         return invented[numbers] * (numbers > 0)
 
     def _read(self, file: Path, mode: int, resampling: int) -> np.ndarray:
@@ -106,6 +128,8 @@ def _sites_by_split(imagery: Path, entry: dict) -> dict[str, list[Site]]:
         if buildings is not None and not buildings.is_file():
             raise InputError(f"The buildings file {buildings} is missing.")
         held_out = "validation" in entry and re.match(entry["validation"], place)
-        site = Site(files, entry["metres_per_pixel"], buildings, entry.get("metres_per_grey_level"))
+        site = Site(
+            files, entry["metres_per_pixel"], buildings, entry.get("metres_per_grey_level"), entry.get("segment", False)
+        )
         sites["validation" if held_out else "train"].append(site)
     return sites

@@ -9,13 +9,16 @@ from PIL import Image
 from crosspin.data.appearance import smooth_noise, vary_appearance
 from crosspin.data.cases import Case
 from crosspin.data.imagery import Source
-from crosspin.data.render import sample
 from crosspin.data.scenes import PHOTO_SIDE, VIEWS, draw_scene
-from crosspin.geo.transforms import pixel_centres, resize
+from crosspin.data.street_scenes import draw_street_scene
+from crosspin.geo.lens import bearing_of
+from crosspin.geo.transforms import pixel_centres, resize, sample
 from crosspin.hints import Hints
 
 PRESENT_VIEWS = 4  # The scene's other views are asked of the wrong map.
 CLICKS = 2
+# Root mean squares: of the distance from the true position, and of the heading.
+PHONE_ERROR_M, PHONE_ERROR_DEG = 10, 15
 
 
 def render_cases(sources: list[Source], scenes: int, folder: Path, seed: int) -> list[Case]:
@@ -34,12 +37,34 @@ def render_cases(sources: list[Source], scenes: int, folder: Path, seed: int) ->
             if view % 2:
                 picture, clicks = _age(picture, clicks, random)
             photo, asked = _save(picture, folder / f"{name}.png"), side ^ absent
-            hints = Hints(metres_per_pixel=pair[asked]["metres_per_pixel"].item())
+            hints = Hints(view="drone", metres_per_pixel=pair[asked]["metres_per_pixel"].item())
             for index, (x, y) in enumerate(clicks.tolist()):
                 place, box = (tuple(scene[key][view, index].tolist()) for key in ("places", "boxes"))
                 case = Case(f"{name}-{index}", photo, maps[asked], (x, y), hints, absent=absent)
                 true_box = box if scene["has_box"][view, index] else None
                 cases.append(case if absent else replace(case, true_point=place, true_box=true_box))
+    return cases
+
+
+def render_ground_cases(sources: list[Source], scenes: int, folder: Path, seed: int, hinted: bool) -> list[Case]:
+    """Three photos a scene, street photos and panoramas in turn. `hinted` gives the camera, as wrongly as a phone."""
+    cases = []
+    for number in range(scenes):
+        random = np.random.default_rng([seed, number])
+        scene = draw_street_scene(sources, random, panoramic=number % 2 == 1, enlarge=2)
+        reference, scale = (
+            _save(scene["reference"], folder / f"ground-{number}-map.png"),
+            scene["metres_per_pixel"].item(),
+        )
+        for view, picture in enumerate(scene["photos"]):
+            name, (position, ahead) = f"ground-{number}-{view}", scene["cameras"][view].reshape(2, 2)
+            hints = Hints(view="ground", fov_deg=scene["lenses"][view, 0], metres_per_pixel=scale)
+            x, y = position + random.normal(0, PHONE_ERROR_M / 2**0.5, 2) / scale
+            heading = (np.degrees(bearing_of(ahead - position)) + random.normal(0, PHONE_ERROR_DEG)) % 360
+            hints = replace(hints, camera_x=x, camera_y=y, heading_deg=heading) if hinted else hints
+            click, place, box = (tuple(scene[key][view, 0].tolist()) for key in ("clicks", "places", "boxes"))
+            photo = _save(picture, folder / f"{name}.png")
+            cases.append(Case(name, photo, reference, click, hints, place, box))
     return cases
 
 

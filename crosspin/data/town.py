@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from crosspin.data.render.paint import CARS
+
 SIDE = 1280
 METRES_PER_PIXEL = 0.25
 ROOFS = ((168, 88, 62), (140, 74, 58), (96, 98, 106), (190, 120, 84), (66, 70, 78), (178, 176, 170))
 HALL_ROOFS = ((226, 226, 220), (84, 122, 160), (150, 152, 156), (158, 66, 54), (110, 150, 132))
-CARS = ((235, 235, 235), (30, 32, 38), (160, 36, 34), (44, 70, 140), (160, 164, 170))
 ASPHALT = (92, 92, 96)
 SHADOW_PER_METRE = np.array([1.8, -2.2])
 
@@ -20,6 +21,8 @@ class Town:
     picture: np.ndarray
     heights_m: np.ndarray
     buildings: list[np.ndarray]  # The four corners of each.
+    trees: np.ndarray  # (count, 3): x, y and radius.
+    road_points: np.ndarray
 
 
 def draw_town(seed: int) -> Town:
@@ -38,6 +41,7 @@ class _Painter:
         self.heights_m = np.zeros((SIDE, SIDE), np.uint8)
         self.taken = np.zeros((SIDE, SIDE), np.uint8)
         self.buildings: list[np.ndarray] = []
+        self.trees: list[tuple[float, ...]] = []
 
     def paint(self) -> Town:
         roadsides = [place for across in (0, 1) for at in (0.18, 0.52, 0.85) for place in self._road(across, at)]
@@ -56,7 +60,9 @@ class _Painter:
                 self._tree(np.array([x, y]))
         grain = 1 + 0.03 * self._noise(90) + 0.035 * self._noise(600)
         picture = cv2.GaussianBlur(np.clip(self.picture * grain, 0, 255).astype(np.uint8), (0, 0), 0.6)
-        return Town(picture, self.heights_m, self.buildings)
+        return Town(
+            picture, self.heights_m, self.buildings, np.array(self.trees), np.array([at for at, _ in roadsides])
+        )
 
     def _noise(self, cells: int) -> np.ndarray:
         noise = self.random.standard_normal((cells, cells))
@@ -168,6 +174,7 @@ class _Painter:
         radius = self.random.uniform(8, 19)
         if self.taken[self._mask(self._blob(centre, radius * 0.8))].any():
             return
+        self.trees.append((*centre, radius))
         colour = np.array((52, 84, 42)) + self.random.normal(0, (9, 9, 4))
         self._fill(self._blob(centre + 3 * SHADOW_PER_METRE, radius), (36, 52, 38))
         self._fill(self._blob(centre, radius), colour)

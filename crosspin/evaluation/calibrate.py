@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize
 
-from crosspin.data.cases import Case
 from crosspin.data.imagery import Source
-from crosspin.data.rendered_cases import render_cases
-from crosspin.errors import CheckpointError
+from crosspin.data.labelling import label_sites
+from crosspin.data.rendered_cases import render_cases, render_ground_cases
+from crosspin.data.street_scenes import has_streets
+from crosspin.errors import CheckpointError, InputError
 from crosspin.evaluation.metrics import WRONG_BEYOND_M, Outcome
 from crosspin.evaluation.run import evaluate
-from crosspin.hints import BACKENDS
-from crosspin.location import Location
+from crosspin.hints import NETWORKS
 from crosspin.locator import Locator
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.checkpoint import load_checkpoint, save_checkpoint
@@ -27,37 +27,52 @@ RADIUS_COVERS = 0.9
 MATCHER_FALSE_GUESSES, NETWORK_FALSE_GUESSES = 0.12, 0.02
 
 
-def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None) -> Calibration:
+def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None, cache: Path | None) -> Calibration:
     """Store the calibration in the checkpoint, whose weights stay as they are."""
     checkpoint = load_checkpoint(path)
-    if checkpoint.spec.origin != "crosspin" or checkpoint.spec.network not in BACKENDS:
-        raise CheckpointError(f"{path.name} cannot be calibrated: only Crosspin's match, ocgnet and recot files can.")
-    with tempfile.TemporaryDirectory() as folder:
-        raw = Path(folder, "raw.safetensors")
-        save_checkpoint(raw, replace(checkpoint.spec, calibration=Calibration()), checkpoint.network)
-        locator = Locator(checkpoint=raw, device=device, outlines=False)
-        outcomes = evaluate(locator, render_cases(sources, scenes, Path(folder), SEED))
-    calibration = fit_calibration([outcome for outcome in outcomes if outcome.location.measures])
-    save_checkpoint(path, replace(checkpoint.spec, calibration=calibration), checkpoint.network)
+    spec = checkpoint.spec
+    if spec.origin != "crosspin" or spec.network == "refiner":
+        raise CheckpointError(f"{path.name} cannot be calibrated: it is the refiner, or is not Crosspin's own file.")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, views = Path(scratch), spec.training.get("views", ["drone"])
+        save_checkpoint(folder / "raw.safetensors", replace(spec, calibration=Calibration()), checkpoint.network)
+        locator = Locator(checkpoint=folder / "raw.safetensors", device=device, outlines=spec.network == "reader")
+        label_sites([site for source in sources for site in source.sites], cache or folder, locator.device)
+        cases = render_cases(sources, scenes, folder, SEED) if "drone" in views and spec.network != "reader" else []
+        if "ground" in views and any(map(has_streets, sources)):
+            hinted, blind = (render_ground_cases(sources, scenes, folder, SEED, given) for given in (True, False))
+            cases += blind if spec.network in NETWORKS else hinted + blind[::2]
+        if not cases:
+            raise InputError(f"{path.name} knows ground views, and no held-out place has the buildings to render them.")
+        outcomes = [outcome for outcome in evaluate(locator, cases) if outcome.location.measures]
+    calibration = fit_calibration(spec.network, outcomes)
+    save_checkpoint(path, replace(spec, calibration=calibration), checkpoint.network)
     return calibration
 
 
-def fit_calibration(outcomes: list[Outcome]) -> Calibration:
-    measures = [outcome.location.measures for outcome in outcomes]
-    errors = np.array([_error_m(outcome.case, outcome.location) for outcome in outcomes])
-    right = (errors <= WRONG_BEYOND_M) | [outcome.in_box for outcome in outcomes]
-    if "merit" not in measures[0]:
-        claims = {"answer": _fit_logistic(measures, ("mass", "likeness"), right)}
-        return Calibration(claims, _floor(claims, outcomes, NETWORK_FALSE_GUESSES))
+def fit_calibration(network: str, outcomes: list[Outcome]) -> Calibration:
+    aerial, ground = ([one for one in outcomes if one.location.view == view] for view in ("drone", "ground"))
+    if network == "reader":
+        claims = {"ground": _fit_logistic(ground, ("mass", "looseness", "placed"))}
+        return Calibration(claims, radius_per_spread=_radius_per_spread(ground))
+    if network in NETWORKS:
+        claims = {claim: _fit_logistic(part) for claim, part in (("answer", aerial), ("ground", ground)) if part}
+        return Calibration(claims, _floor(claims, aerial, NETWORK_FALSE_GUESSES))
 
     claims = {
-        "pose": _fit_logistic(measures, ("merit",), right | (errors <= POSE_RIGHT_WITHIN_M)),
-        "answer": _fit_logistic(measures, ("merit", "looseness"), right),
+        "pose": _fit_logistic(aerial, ("merit",), POSE_RIGHT_WITHIN_M),
+        "answer": _fit_logistic(aerial, ("merit", "looseness")),
     }
-    sure = np.array([(Calibration(claims).probability("pose", row) or 0) >= RADIUS_COVERS for row in measures])
-    ratios = (errors / [row["spread"] for row in measures])[sure]
-    radius = round(float(np.quantile(ratios, RADIUS_COVERS, method="higher")), 3) if sure.any() else None
-    return Calibration(claims, _floor({"answer": claims["pose"]}, outcomes, MATCHER_FALSE_GUESSES), radius)
+    chances = (Calibration(claims).probability("pose", outcome.location.measures) or 0 for outcome in aerial)
+    sure = [outcome for outcome, chance in zip(aerial, chances, strict=True) if chance >= RADIUS_COVERS]
+    return Calibration(
+        claims, _floor({"answer": claims["pose"]}, aerial, MATCHER_FALSE_GUESSES), _radius_per_spread(sure)
+    )
+
+
+def _radius_per_spread(outcomes: list[Outcome]) -> float | None:
+    ratios = [_error_m(outcome) / outcome.location.measures["spread"] for outcome in outcomes]
+    return round(float(np.quantile(ratios, RADIUS_COVERS, method="higher")), 3) if ratios else None
 
 
 def _floor(claims: dict[str, dict[str, float]], outcomes: list[Outcome], share: float) -> float:
@@ -67,14 +82,17 @@ def _floor(claims: dict[str, dict[str, float]], outcomes: list[Outcome], share: 
     return round(float(np.quantile(chances or [0.0], 1 - share)), 4)
 
 
-def _error_m(case: Case, location: Location) -> float:
-    if case.true_point is None or location.x is None or location.y is None:
-        return math.inf
-    return math.dist(case.true_point, (location.x, location.y)) * (case.hints.metres_per_pixel or 1)
+def _error_m(outcome: Outcome) -> float:
+    return math.inf if outcome.error_m is None else outcome.error_m
 
 
-def _fit_logistic(measures: list[dict[str, float]], names: tuple[str, ...], right: np.ndarray) -> dict[str, float]:
-    values = np.array([[row[name] for name in names] for row in measures])
+def _fit_logistic(
+    outcomes: list[Outcome], names: tuple[str, ...] = (), within_m: float = WRONG_BEYOND_M
+) -> dict[str, float]:
+    """Of being this near, or on the object; from the named measures, or else from all."""
+    names = names or tuple(outcomes[0].location.measures)
+    right = [_error_m(outcome) <= within_m or outcome.in_box for outcome in outcomes]
+    values = np.array([[outcome.location.measures[name] for name in names] for outcome in outcomes])
     mean, deviation = values.mean(0), values.std(0) + 1e-9
 
     def cost(weights: np.ndarray) -> float:

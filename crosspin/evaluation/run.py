@@ -36,7 +36,7 @@ def _error_m(locator: Locator, case: Case, location: Location) -> float | None:
     if case.absent or not truth:
         return None
     try:
-        _, reference = locator.open_reference(case.reference, case.hints)
+        _, reference = locator.inputs.open_reference(case.reference, case.hints)
     except InputError:
         return math.inf
     if not reference.metres_per_pixel:

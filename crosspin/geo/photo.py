@@ -41,7 +41,7 @@ class Photo:
         return np.array([x, y])
 
 
-def read_photo(path: Path) -> Photo:
+def read_photo(path: Path, kept_side: int = KEPT_SIDE) -> Photo:
     require_file(path, "photo")
     pillow_heif.register_heif_opener()
     try:
@@ -51,7 +51,7 @@ def read_photo(path: Path) -> Photo:
             # A TIFF already reports its upright size.
             if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) and image.format != "TIFF":
                 size = size[::-1]
-            scale = min(1, KEPT_SIDE / size.max())
+            scale = min(1, kept_side / size.max())
             image.draft("RGB", (max(1, int(image.width * scale)), max(1, int(image.height * scale))))
             image.load()
             ImageOps.exif_transpose(image, in_place=True)

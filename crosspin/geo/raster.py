@@ -54,13 +54,22 @@ def _open(path: Path, drivers: list[str]) -> DatasetReader:
     return dataset
 
 
-def write_geotiff(path: Path, picture: np.ndarray, crs: str, top_left: tuple[float, float], pixel_size: float) -> None:
-    """A north-up RGB picture, JPEG-compressed."""
-    height, width, count = picture.shape
-    placed = {"crs": crs, "transform": from_origin(*top_left, pixel_size, pixel_size)}
-    packed = {"compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 85, "tiled": True}
-    with rasterio.open(path, "w", "GTiff", width, height, count, dtype="uint8", **placed, **packed) as dataset:
-        dataset.write(np.moveaxis(picture, -1, 0))
+def geotiff_bytes(
+    values: np.ndarray, crs: str, top_left: tuple[float, float], pixel_size: float, tags: dict[str, str] | None = None
+) -> bytes:
+    """North up. `values` is RGB, which is JPEG-compressed; RGBA; or one float band with NaN for no data."""
+    height, width, count = values.shape
+    options: dict[str, object] = {"crs": crs, "transform": from_origin(*top_left, pixel_size, pixel_size)}
+    packings: dict[int, dict[str, object]] = {
+        1: {"compress": "deflate", "nodata": np.nan},
+        3: {"compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 85, "tiled": True},
+        4: {"compress": "deflate", "photometric": "rgb", "alpha": "yes"},
+    }
+    with rasterio.MemoryFile() as file:
+        with file.open("GTiff", width, height, count, dtype=values.dtype, **options, **packings[count]) as dataset:
+            dataset.write(np.moveaxis(values, -1, 0))
+            dataset.update_tags(**{name: text.encode(errors="replace").decode() for name, text in (tags or {}).items()})
+        return file.read()
 
 
 class ColourReader:

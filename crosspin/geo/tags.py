@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from PIL import ExifTags, Image
@@ -17,7 +18,14 @@ XMP_NAMES = {
     "aircraft_yaw": ("drone-dji:FlightYawDegree",),
     "height": ("drone-dji:RelativeAltitude", "Camera:AboveGroundAltitude"),
     "altitude": ("exif:GPSAltitude", "drone-dji:AbsoluteAltitude"),
+    "full_width": ("GPano:FullPanoWidthPixels",),
+    "full_height": ("GPano:FullPanoHeightPixels",),
+    "width": ("GPano:CroppedAreaImageWidthPixels",),
+    "rows": ("GPano:CroppedAreaImageHeightPixels",),
+    "left": ("GPano:CroppedAreaLeftPixels",),
+    "top": ("GPano:CroppedAreaTopPixels",),
 }
+MAGNETIC_MODEL_YEARS = (2010, 2029.9)
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,17 @@ class Tags:
     relative_altitude_m: float | None = None  # Above the take-off point.
     gps_altitude_m: float | None = None
     focal_length_35mm: float | None = None
+    panorama_fov_deg: float | None = None  # Across, if the tags call it a panorama.
+    year: int | None = None
+
+    def true_heading_deg(self, lat: float, lon: float) -> float | None:
+        """For a photo taken near this place. A compass can be tens of degrees from true north."""
+        if self.heading_deg is None or not self.heading_is_magnetic or not math.isfinite(lat):
+            return self.heading_deg
+        from pygeomag import GeoMag  # Training reads photos too, and must not need it.
+
+        year = min(max((self.year or date.today().year) + 0.5, MAGNETIC_MODEL_YEARS[0]), MAGNETIC_MODEL_YEARS[1])
+        return (self.heading_deg + GeoMag(base_year=int(year)).calculate(lat, lon, 0, year).d) % 360
 
     def focal_length_px(self, width: float, height: float) -> float | None:
         return self.focal_length_35mm and self.focal_length_35mm * math.hypot(width, height) / FULL_FRAME_DIAGONAL_MM
@@ -38,7 +57,8 @@ class Tags:
 def read_tags(image: Image.Image) -> Tags:
     exif = image.getexif()
     gps = {ExifTags.GPSTAGS.get(tag): value for tag, value in exif.get_ifd(ExifTags.IFD.GPSInfo).items()}
-    xmp = _read_xmp(image.info.get("xmp") or b"")
+    packet, camera = image.info.get("xmp") or b"", exif.get_ifd(ExifTags.IFD.Exif)
+    xmp = _read_xmp(packet)
 
     lat = _first(_exif_degrees(gps, "GPSLatitude"), xmp["lat"])
     lon = _first(_exif_degrees(gps, "GPSLongitude"), xmp["lon"])
@@ -51,6 +71,13 @@ def read_tags(image: Image.Image) -> Tags:
         yaw, pitch = None, pitch or None
     yaw = _first(yaw, xmp["aircraft_yaw"])
     heading = _first(yaw, _number(gps.get("GPSImgDirection")))
+    fov = 360.0 if b"GPano:ProjectionType" in packet and b"equirectangular" in packet else None
+    if (full := xmp["full_width"]) and (width := xmp["width"]) and 0 < width <= full:
+        # The heading is that of the whole sphere's middle, of which the picture may be a part.
+        fov, rows = 360 * width / full, xmp["rows"] or full / 2
+        heading = None if heading is None else heading + 360 * ((xmp["left"] or 0) + (width - full) / 2) / full
+        pitch = 360 * (((xmp["full_height"] or full / 2) - rows) / 2 - (xmp["top"] or 0)) / full
+    year = _number(str(camera.get(ExifTags.Base.DateTimeOriginal, ""))[:4])
     altitude = _number(gps.get("GPSAltitude"))
     if altitude and gps.get("GPSAltitudeRef") in (1, b"\x01"):
         altitude = -altitude
@@ -62,7 +89,9 @@ def read_tags(image: Image.Image) -> Tags:
         pitch_deg=pitch,
         relative_altitude_m=xmp["height"],
         gps_altitude_m=_first(altitude, xmp["altitude"]),
-        focal_length_35mm=_number(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)) or None,
+        focal_length_35mm=_number(camera.get(ExifTags.Base.FocalLengthIn35mmFilm)) or None,
+        panorama_fov_deg=fov,
+        year=int(year) if year else None,
     )
 
 

@@ -61,3 +61,10 @@ def whole_cells(size: ArrayLike, side: float, cell: int) -> np.ndarray:
     """The size in whole cells, in pixels, that keeps the shape of `size` and has about the area of `side` squared."""
     shape = np.asarray(size, float) / np.sqrt(np.asarray(size, float).prod())
     return np.clip(np.round(shape * side / cell), 2, 4 * side // cell).astype(int) * cell
+
+
+def sample(picture: np.ndarray, points: np.ndarray, nearest: bool = False) -> np.ndarray:
+    """The picture at a grid of points, mirrored beyond its edges."""
+    centres = np.asarray(points - 0.5, np.float32)
+    method = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
+    return cv2.remap(picture, centres[..., 0], centres[..., 1], method, borderMode=cv2.BORDER_REFLECT)

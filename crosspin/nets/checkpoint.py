@@ -13,12 +13,13 @@ from torch import Tensor
 from crosspin.bundled import CHECKPOINTS
 from crosspin.errors import CheckpointError
 from crosspin.files import replacing
+from crosspin.hints import NETWORKS
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.official import read_official
 from crosspin.nets.spec import BACKBONE_TITLES, FROZEN, Network, Spec
 
-FORMAT_VERSION = 1
-TITLES = {"ocgnet": "OCGNet", "recot": "ReCOT", "match": "The geometric matcher"}
+FORMAT_VERSION = 2
+TITLES = {"ocgnet": "OCGNet", "recot": "ReCOT", "match": "The geometric matcher", "reader": "The ground matcher"}
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,17 @@ def _read_ours(path: Path) -> tuple[Spec, dict[str, Tensor]]:
             if (version := header.pop("format_version")) > FORMAT_VERSION:
                 raise CheckpointError(f"{path.name} has format version {version}; update Crosspin to open it.")
             header["calibration"] = Calibration(**header.get("calibration", {}))
-            return Spec(**header), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            spec, weights = Spec(**header), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return spec, _from_version_1(spec, weights) if version == 1 else weights
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise CheckpointError(f"{path.name} is damaged, or is not a Crosspin checkpoint.") from error
+
+
+def _from_version_1(spec: Spec, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """In those files, a bundled network holds the descriptor as its backbone's encoder."""
+    if spec.backbone != FROZEN or spec.network not in NETWORKS:
+        return weights
+    return {f"core.{name}".replace("core.backbone.encoder.", "descriptor."): value for name, value in weights.items()}
 
 
 def _check_fit(path: Path, wanted: dict[str, Tensor], found: dict[str, Tensor]) -> None:

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from crosspin.nets.device import fast_dtype
+from crosspin.nets.device import fast_dtype, mixed_precision
 from crosspin.nets.hub import SAM2_TINY
 from crosspin.nets.pixels import normalise
 
@@ -32,16 +32,18 @@ class Segmenter:
 
     def encode(self, picture: np.ndarray) -> list[Tensor]:
         """`picture` is SIDE x SIDE RGB."""
-        dtype = fast_dtype(self._device)
-        with torch.autocast(self._device.type, dtype, enabled=dtype != torch.float32):
-            levels = self._model.get_image_embeddings(normalise(picture[None], self._device).to(dtype))
+        values = normalise(picture[None], self._device).to(fast_dtype(self._device))
+        with mixed_precision(self._device):
+            levels = self._model.get_image_embeddings(values)
         return [level.float() for level in levels]
 
-    def masks(self, encoded: list[Tensor], point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Three (MASK_SIDE, MASK_SIDE) logit maps for a part, a thing and a whole, and its own score for each."""
-        points = torch.tensor(point - 0.5, dtype=torch.float32, device=self._device).view(1, 1, 1, 2)
-        output = self._model(image_embeddings=encoded, input_points=points)
-        return output.pred_masks[0, 0].cpu().numpy(), output.iou_scores[0, 0].cpu().numpy()
+    def masks(self, encoded: list[Tensor], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each of (..., 2) points: three logit maps, of a part, a thing and a whole, and its score for each."""
+        prompts = torch.tensor(points - 0.5, dtype=torch.float32, device=self._device).view(1, -1, 1, 2)
+        with mixed_precision(self._device):
+            output = self._model(image_embeddings=encoded, input_points=prompts)
+        logits, scores = (values.float().cpu().numpy() for values in (output.pred_masks, output.iou_scores))
+        return logits.reshape(*points.shape[:-1], 3, MASK_SIDE, MASK_SIDE), scores.reshape(*points.shape[:-1], 3)
 
 
 @cache

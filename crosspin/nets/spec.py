@@ -5,9 +5,12 @@ from typing import Any
 
 import ocgnet
 import recot
+from crosspin.hints import NETWORKS
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.descriptor import Descriptor, DescriptorConfig
 from crosspin.nets.dinov2 import PATCH
+from crosspin.nets.on_tokens import Guides, OnTokens
+from crosspin.nets.reader import Reader
 from crosspin.nets.refiner import Refiner
 
 FROZEN = "dinov2-small"
@@ -17,36 +20,46 @@ BACKBONE_TITLES = {
     "convnext-tiny": "ConvNeXt-Tiny and DarkNet-53",
     "swin-tiny": "Swin-T",
 }
-Network = ocgnet.OCGNet | recot.ReCOT | Descriptor | Refiner
+Network = OnTokens | ocgnet.OCGNet | recot.ReCOT | Descriptor | Refiner | Reader
 
 
 @dataclass(frozen=True)
 class Spec:
-    network: str  # ocgnet, recot, or the matcher's two: match (its descriptor) and refiner.
+    network: str  # ocgnet, recot, or the matcher's three: match (its descriptor), refiner and reader.
     backbone: str
     config: dict[str, Any] = field(default_factory=dict)
     descriptor: dict[str, Any] = field(default_factory=dict)  # On the frozen backbone only.
     training: dict[str, Any] = field(default_factory=dict)  # For the record.
     origin: str = "crosspin"
     calibration: Calibration = field(default_factory=Calibration)
+    guides: dict[str, bool] = field(default_factory=dict)  # On the frozen backbone only.
+    tile_side: int = 1024  # On the others only.
+
+    @property
+    def backend(self) -> str:
+        return self.network if self.network in NETWORKS else "match"
 
     def build(self) -> Network:
         """The network, with untrained weights."""
+        if self.network in ("refiner", "reader"):
+            return Refiner() if self.network == "refiner" else Reader()
         descriptor = Descriptor(DescriptorConfig(**self.descriptor)) if self.backbone == FROZEN else None
-        if self.network == "refiner":
-            return Refiner()
+        guides = Guides(**self.guides)
         if self.network == "match" and descriptor:
             return descriptor
         if self.network == "ocgnet":
             config = ocgnet.OCGNetConfig(**self.config)
             if descriptor:
-                return ocgnet.OCGNet(config, ocgnet.FeatureBackbone(descriptor, descriptor.config.width, PATCH))
+                backbone = ocgnet.FeatureBackbone(descriptor.config.width, PATCH)
+                return OnTokens(ocgnet.OCGNet(config, backbone, guides.guided_boxes), descriptor, guides)
             if self.backbone in ("resnet18", "convnext-tiny"):
                 return ocgnet.OCGNet(config, ocgnet.PaperBackbone(convnext=self.backbone == "convnext-tiny"))
         if self.network == "recot":
             recurrent = recot.ReCOTConfig(**self.config)
             if descriptor:
-                return recot.ReCOT(recurrent, recot.FeatureBackbone(descriptor, PATCH))
+                if any(self.guides.values()) and not recurrent.fine_readout:
+                    raise ValueError("the guides need fine_readout")
+                return OnTokens(recot.ReCOT(recurrent, recot.FeatureBackbone(PATCH)), descriptor, guides)
             if self.backbone == "swin-tiny":
                 return recot.ReCOT(recurrent, recot.PaperBackbone(recurrent.width))
         raise ValueError(f"there is no {self.network} on {self.backbone}")

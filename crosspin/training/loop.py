@@ -1,128 +1,164 @@
-"""One resumable loop for OCGNet, ReCOT and the matcher's two networks."""
+"""One resumable loop for every network, in either configuration, in one process or several."""
 
 import math
+import os
+import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from tensorboardX import SummaryWriter
+from torch import nn
 from tqdm import tqdm
 
-from crosspin.data.scenes import CLICKS
-from crosspin.errors import CheckpointError, InputError
+from crosspin import processes
+from crosspin.errors import InputError
 from crosspin.files import replacing
-from crosspin.nets.checkpoint import load_checkpoint, save_checkpoint
-from crosspin.nets.descriptor import Descriptor, DescriptorConfig
-from crosspin.nets.device import fast_dtype
+from crosspin.nets.checkpoint import save_checkpoint
+from crosspin.nets.device import mixed_precision
 from crosspin.nets.pickles import load_data_only
-from crosspin.nets.spec import FROZEN, Network, Spec
-from crosspin.training.objectives import score_batch
+from crosspin.nets.spec import FROZEN
+from crosspin.training.objectives import Objective
 from crosspin.training.recipe import Recipe
-from crosspin.training.samples import Samples
+from crosspin.training.samples import Batch, Pool, Schedule, take_clicks
+from crosspin.training.start import Start
 
 VALIDATE_EVERY = 250
 WARM_UP = 0.05
-WEIGHT_DECAY = 0.05
-# A descriptor that is already trained moves more slowly than the new layers around it.
-PRETRAINED_RATE = 0.3
+# A batch holds one kind of view, so its statistics are not those that answers use. After this share, they are.
+NORMS_SETTLE = 0.3
 
 
 class Trainer:
-    """Keeps `<network>.safetensors`, the best so far, and `<network>.resume` in the folder `out`."""
+    """Keeps `<network>.safetensors`, the best so far, `<network>.resume` and TensorBoard curves in the folder `out`.
 
-    def __init__(self, name: str, recipe: Recipe, out: Path, device: torch.device, init: Path | None = None) -> None:
-        self.recipe, self.device = recipe, device
-        self.best_file, self._resume_file = out / f"{name}.safetensors", out / f"{name}.resume"
-        self.spec = (
-            Spec(name, "none") if name == "refiner" else Spec(name, FROZEN, recipe.config, asdict(DescriptorConfig()))
+    `data` names what is trained on, so that a run is never resumed on something else.
+    """
+
+    def __init__(self, start: Start, recipe: Recipe, out: Path, device: torch.device, data: str = "") -> None:
+        self.spec, self.recipe, self.device = start.spec, recipe, device
+        self.network, self._trained = start.network.to(device), start.trained
+        name = start.spec.network
+        self.best_file, self._resume_file, self._curves = (
+            out / f"{name}{ending}" for ending in (".safetensors", ".resume", "-curves")
         )
-        torch.manual_seed(0)
-        self.network = self.spec.build().to(device)
-        pretrained = set(self._start_from(init).parameters()) if init else set()
+        self._settings = asdict(recipe) | {"data": data}
+        trained = {weight for part in start.trained for weight in part.parameters()}
         groups = [
             {
-                "params": [weight],
-                "share": PRETRAINED_RATE if weight in pretrained else 1,
-                "weight_decay": WEIGHT_DECAY * (weight.ndim > 1),
+                "params": [weight.requires_grad_(recipe.pretrained_rate > 0 or weight not in trained)],
+                "share": recipe.pretrained_rate if weight in trained else 1,
+                "weight_decay": recipe.weight_decay * (weight.ndim > 1),
             }
             for weight in self.network.parameters()
         ]
+        if not any(weight.requires_grad for weight in self.network.parameters()):
+            raise InputError("With pretrained_rate=0 there is nothing here to train.")
         self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=device.type != "mps")
         self.step, self._best = 0, -math.inf
         if self._resume_file.exists():
             self._resume()
         elif self.best_file.exists():
             raise InputError(f"{self.best_file} exists and would be replaced; train into another folder.")
-
-    def _start_from(self, init: Path) -> torch.nn.Module:
-        source = load_checkpoint(init)
-        if not self.spec.descriptor or source.spec.descriptor != self.spec.descriptor:
-            raise CheckpointError(f"{init.name} and {self.spec.network} have no descriptor in common to start from.")
-        _descriptor_of(self.network).load_state_dict(_descriptor_of(source.network).state_dict())
-        return _descriptor_of(self.network)
+        self._objective = Objective(self.network)
 
     def _resume(self) -> None:
         state = load_data_only(self._resume_file)
-        if state["recipe"] != asdict(self.recipe):
+        if state["recipe"] != self._settings:
             raise InputError(f"{self._resume_file} is of a run with other settings; train into another folder.")
         self.network.load_state_dict(state["network"])
         self._optimiser.load_state_dict(state["optimiser"])
         self.step, self._best = state["step"], state["best"]
 
-    def run(self, training: Samples, validation: Samples) -> None:
-        with tqdm(
-            initial=self.step, total=self.recipe.steps, desc=f"Training {self.spec.network}", disable=None
-        ) as bar:
-            while self.step < self.recipe.steps:
-                bar.set_postfix(loss=f"{self._train_step(training):.2f}", refresh=False)
+    def run(self, training: list[Pool], validation: list[Pool]) -> None:
+        """Without validation, the last weights count as the best."""
+        leads, objective = processes.rank() == 0, self._objective
+        shared = nn.parallel.DistributedDataParallel
+        model: nn.Module = shared(objective, find_unused_parameters=True) if processes.count() > 1 else objective
+        title, steps = f"Training {self.spec.network}", self.recipe.steps
+        with (
+            SummaryWriter(str(self._curves), purge_step=self.step + 1) if leads else nullcontext() as curves,
+            tqdm(initial=self.step, total=steps, desc=title, disable=None if leads else True) as bar,
+        ):
+            for view, batch in self._batches(training):
+                losses = self._train_step(model, batch, view)
+                bar.set_postfix(loss=f"{sum(losses.values()):.2f}", refresh=False)
                 bar.update()
-                if self.step % VALIDATE_EVERY == 0 or self.step == self.recipe.steps:
-                    scores = self._validate(validation)
+                due = self.step % VALIDATE_EVERY == 0 or self.step == steps
+                scores = self._validate(validation) if due else {}
+                if curves is None:
+                    continue
+                for name, value in losses.items():
+                    curves.add_scalar(f"{view}_loss/{name}", value, self.step)
+                for name, value in scores.items():
+                    curves.add_scalar(f"validation/{name}", value, self.step)
+                if due:
                     bar.write(
-                        f"step {self.step}: " + ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
+                        ", ".join([f"step {self.step}", *(f"{name} {share:.3f}" for name, share in scores.items())])
                     )
-                    self._save(scores, len(training))
+                    self._save(scores, training)
 
-    def _mixed_precision(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=fast_dtype(self.device) == torch.bfloat16)
+    def _batches(self, pools: list[Pool]) -> Iterator[tuple[str, Batch]]:
+        schedule = Schedule(pools, self.recipe.batch, self.recipe.clicks_per_view, processes.rank(), processes.count())
+        # Workers would take cores from a CPU run, and only a fork shares mapped features without copying them.
+        workers = min(8, (os.cpu_count() or 1) // processes.count()) * (self.device.type == "cuda")
+        steps = range(self.step, self.recipe.steps)
+        return iter(
+            torch.utils.data.DataLoader(schedule, None, sampler=steps, num_workers=workers * (sys.platform == "linux"))
+        )
 
-    def _train_step(self, scenes: Samples) -> float:
-        recipe, random = self.recipe, np.random.default_rng(self.step)  # So that a resumed run sees the same data.
-        batch = scenes.batch(random.integers(len(scenes), size=recipe.scenes_per_step).tolist(), self.device)
-        first = random.integers(CLICKS - recipe.clicks_per_view + 1)
-        done = (self.step + 0.5) / recipe.steps
+    def _train_step(self, model: nn.Module, batch: Batch, view: str) -> dict[str, float]:
+        done = (self.step + 0.5) / self.recipe.steps
         for group in self._optimiser.param_groups:
-            group["lr"] = recipe.rate * group["share"] * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-        with self._mixed_precision():
-            losses, _ = score_batch(self.network.train(), batch, slice(first, first + recipe.clicks_per_view))
-        loss = torch.stack(list(losses.values())).sum()
+            group["lr"] = self.recipe.rate * group["share"] * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+        model.train()
+        self._hold_norms(done)
+        torch.manual_seed(self.step * processes.count() + processes.rank())
+        with mixed_precision(self.device):
+            losses, _ = model(self._on_device(batch), view == "ground")
+        total = torch.stack(list(losses.values())).sum()
         self._optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        total.backward()
+        if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
+            raise InputError(f"Training diverged at step {self.step + 1}; start again with a lower rate.")
         self._optimiser.step()
         self.step += 1
-        return loss.item()
+        return {name: loss.item() for name, loss in losses.items()}
+
+    def _hold_norms(self, done: float) -> None:
+        frozen, whole = self.spec.backbone == FROZEN, self.network in self._trained
+        held = [self.network] if frozen and done > NORMS_SETTLE else self._trained if frozen or whole else []
+        for module in (module for part in held for module in part.modules()):
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+
+    def _on_device(self, batch: Batch) -> Batch:
+        return {name: values.to(self.device) for name, values in batch.items()}
 
     @torch.no_grad()
-    def _validate(self, scenes: Samples) -> dict[str, float]:
+    def _validate(self, pools: list[Pool]) -> dict[str, float]:
+        mine: list[tuple[str, list[float]]] = []
+        for pool in pools:
+            for index in processes.share(range(len(pool.samples))):
+                batch = self._on_device(take_clicks(pool.batch([index]), 2))
+                with mixed_precision(self.device):
+                    _, scores = self._objective.eval()(batch, pool.view == "ground")
+                mine += [("ground_" * (pool.view == "ground") + name, hits.tolist()) for name, hits in scores.items()]
         measures: dict[str, list[float]] = defaultdict(list)
-        for index in range(len(scenes)):
-            with self._mixed_precision():
-                _, scores = score_batch(self.network.eval(), scenes.batch([index], self.device), slice(2))
-            for name, values in scores.items():
-                measures[name] += values.tolist()
+        for name, values in (pair for part in processes.gather(mine) for pair in part):
+            measures[name] += values
         return {name: round(float(np.mean(values)), 4) for name, values in measures.items() if values}
 
-    def _save(self, scores: dict[str, float], scenes: int) -> None:
-        if sum(scores.values()) > self._best:
+    def _save(self, scores: dict[str, float], training: list[Pool]) -> None:
+        if sum(scores.values()) >= self._best:
             self._best = sum(scores.values())
-            record = {"views": ["drone"], "scenes": scenes, "step": self.step, "validation": scores}
+            views = sorted({pool.view for pool in training} | {*self.spec.training.get("views", ())})
+            record = {"views": views, "step": self.step, "validation": scores}
             save_checkpoint(self.best_file, replace(self.spec, training=record), self.network)
         state = {"network": self.network.state_dict(), "optimiser": self._optimiser.state_dict()}
         with replacing(self._resume_file) as scratch:
-            torch.save(state | {"step": self.step, "best": self._best, "recipe": asdict(self.recipe)}, scratch)
-
-
-def _descriptor_of(network: Network) -> Descriptor:
-    return next(module for module in network.modules() if isinstance(module, Descriptor))
+            torch.save(state | {"step": self.step, "best": self._best, "recipe": self._settings}, scratch)

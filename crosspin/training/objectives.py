@@ -1,73 +1,142 @@
-"""Losses and accuracy on a batch of scenes. Networks run the same three stages as when they answer."""
+"""Losses and accuracy on a batch. Networks run the same three stages as when they answer."""
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from crosspin.nets import refiner
 from crosspin.nets.descriptor import SHARPNESS, Descriptor
 from crosspin.nets.dinov2 import PATCH
+from crosspin.nets.extent import to_boxes
+from crosspin.nets.on_tokens import OnTokens, core_of, locate
+from crosspin.nets.pixels import normalise
+from crosspin.nets.reader import Reader
 from crosspin.nets.spec import Network
 from crosspin.training.samples import Batch
 from ocgnet import OCGNet, OCGNetOutput
-from recot import ReCOTOutput
+from recot import ReCOT, ReCOTOutput
 from recot.layers import cell_centres
-from recot.loss import generalised_iou
+from recot.loss import box_iou, generalised_iou
 
 HIT_CELLS = 1.5
-# ReCOT's own losses are sums over six steps, which would drown this one.
-CORRESPONDENCE_WEIGHT = {"OCGNet": 2.0, "ReCOT": 12.0}
+# Of the losses on the parts that both networks share. ReCOT's own are sums over six steps, which would drown them.
+SHARED_WEIGHT = {OCGNet: 2.0, ReCOT: 12.0}
 Scores = dict[str, Tensor]
 
 
-def score_batch(network: Network, batch: Batch, clicks: slice) -> tuple[Scores, Scores]:
-    """The loss terms, and a value of each accuracy measure for each sample."""
-    if isinstance(network, refiner.Refiner):
-        fine = network(torch.cat([batch["reference"], batch["photos"]])).chunk(2)
-        loss, hits = _correspondence(fine[0], fine[1], batch["matches"][:, None] / refiner.STRIDE, refiner.SHARPNESS)
-        return {"correspondence": loss}, {"point": hits}
-    photos, matches = batch["photos"].flatten(0, 1), batch["matches"] / PATCH
-    if isinstance(network, Descriptor):
-        loss, hits = _correspondence(network(batch["reference"]), network(photos), matches)
-        return {"correspondence": loss}, {"point": hits}
+class Objective(nn.Module):
+    """A module, so that `DistributedDataParallel` can wrap all three stages."""
 
-    # The descriptor goes on learning from every photo cell, which teaches far more than a few clicks do.
-    described: list[Tensor] = []
-    with network.backbone.get_submodule("encoder").register_forward_hook(lambda _, __, out: described.append(out)):
-        reference, photo = network.encode_reference(batch["reference"]), network.prepare_photo(photos)
-    correspondence, _ = _correspondence(described[0], described[1], matches)
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
 
-    points, boxes, has_box, masks = (
-        batch[name][:, :, clicks].flatten(0, 2) for name in ("clicks", "boxes", "has_box", "masks")
+    def forward(self, batch: Batch, ground: bool) -> tuple[Scores, Scores]:
+        """The loss terms, and a value of each accuracy measure for each sample."""
+        if isinstance(network := self.network, Reader):
+            return _read_photos(network, batch, ground) if "photos" in batch else _read_maps(network, batch)
+        reference, photos = batch["reference"], batch["photos"]
+        if isinstance(network, refiner.Refiner):
+            fine, matches = network(torch.cat([reference, photos])).chunk(2), batch["matches"][:, None] / refiner.STRIDE
+            loss, hits = _correspondence(fine[0], fine[1], matches, refiner.SHARPNESS)
+            return {"correspondence": loss}, {"point": hits}
+        reference, photos = _as_input(reference), _as_input(photos.flatten(0, 1))
+        if isinstance(network, Descriptor):
+            loss, hits = _correspondence(network(reference), network(photos), batch["matches"] / PATCH)
+            return {"correspondence": loss}, {"point": hits}
+        return _locate(network, reference, photos, batch, ground)
+
+
+def _as_input(values: Tensor) -> Tensor:
+    return normalise(values, values.device) if values.dtype == torch.uint8 else values.movedim(-1, 1).float()
+
+
+def _locate(
+    network: OnTokens | OCGNet | ReCOT, references: Tensor, photos: Tensor, batch: Batch, ground: bool
+) -> tuple[Scores, Scores]:
+    core, stages = core_of(network), (network.encode_reference(references), network.prepare_photo(photos))
+    clicks, places, boxes, has_box, masks = (
+        batch[name].flatten(0, 2) for name in ("clicks", "places", "boxes", "has_box", "masks")
     )
     reference, photo = (
-        tuple(part.repeat_interleave(len(points) // len(part), 0) for part in parts) for parts in (reference, photo)
+        tuple(part.repeat_interleave(len(clicks) // len(part), 0) for part in parts) for parts in stages
     )
-    output: OCGNetOutput | ReCOTOutput
-    if isinstance(network, OCGNet):
-        output = network.locate(reference, photo, points)
-        losses = network.loss(output, boxes, has_box) | {
-            "attention": _cell_loss(output.cosine, _centres(boxes) / PATCH)
-        }
-    else:
-        output = network.locate(reference, photo, points)
-        losses = network.loss(output, boxes, has_box, masks)
-    losses["correspondence"] = CORRESPONDENCE_WEIGHT[type(network).__name__] * correspondence
+    output, _ = locate(network, reference, photo, clicks, ground)
 
+    # With guided boxes any cell of an object gives its box, so the network points at the clicked place itself.
+    guided = isinstance(network, OnTokens) and network.extent is not None
+    known = places.isfinite() & guided
+    aim = torch.where(known, places, _centres(boxes))
+    spread = torch.where(known, 0.5, ((boxes[:, 2:] - boxes[:, :2]) / 5 / PATCH).clamp_min(0.5))
+    wanted = _around(aim / PATCH, spread, output.likelihood)
+    if isinstance(core, OCGNet):
+        assert isinstance(output, OCGNetOutput)
+        losses = core.loss(output, boxes, has_box, wanted if guided else None)
+        if isinstance(network, OnTokens):
+            losses["attention"] = F.cross_entropy(SHARPNESS * output.cosine.flatten(1), wanted.exp())
+    else:
+        assert isinstance(output, ReCOTOutput)
+        losses = core.loss(output, boxes, has_box, masks, wanted if guided else None)
+    if isinstance(network, OnTokens):
+        shared = _shared_losses(network, stages[0], stages[1][0], batch, ground)
+        losses |= {name: SHARED_WEIGHT[type(core)] * loss for name, loss in shared.items()}
+
+    found = cell_centres(output.likelihood)[output.likelihood.flatten(1).argmax(1)] * PATCH
     reach = ((boxes[:, 2:] - boxes[:, :2]) / 2).clamp_min(HIT_CELLS * PATCH)
-    hits = ((_centres(output.boxes) - _centres(boxes)).abs() <= reach).all(1)
-    return losses, {"point": hits, "box": generalised_iou(output.boxes, boxes)[has_box] >= 0.5}
+    hits = (((found if guided else _centres(output.boxes)) - _centres(boxes)).abs() <= reach).all(1)
+    return losses, {"point": hits, "box": box_iou(output.boxes, boxes)[has_box] >= 0.5}
+
+
+def _shared_losses(
+    network: OnTokens, reference: tuple[Tensor, ...], photos: Tensor, batch: Batch, ground: bool
+) -> Scores:
+    """A rendered scene labels every cell of photo and reference, which teaches far more than its few clicks do."""
+    losses = {}
+    if "matches" in batch and photos.requires_grad and batch["matches"][:, :, ::2, 1::2].isfinite().any():
+        # Few cells of a ground photo have a place, and what they teach must not crowd out the rest.
+        losses["correspondence"] = _correspondence(reference[0], photos, batch["matches"] / PATCH)[0] / (
+            4 if ground else 1
+        )
+    if "cell_boxes" in batch and network.extent is not None and reference[1].requires_grad:
+        true = batch["cell_boxes"].flatten(1, 2) / PATCH
+        known = true[..., 0].isfinite()
+        found, true = to_boxes(reference[1])[known], true[known]
+        size = (true[:, 2:] - true[:, :2]).repeat(1, 2)
+        errors = 2 * (1 - generalised_iou(found, true)) + ((found - true).abs() / size).clamp_max(1).mean(1)
+        losses["extent"] = errors.sum() / max(len(errors), 100)
+    return losses
+
+
+def _read_photos(reader: Reader, batch: Batch, ground: bool) -> tuple[Scores, Scores]:
+    photos = _as_input(batch["photos"][:, :3].flatten(0, 1))
+    view = reader.from_ground(photos)
+    losses = {"view": F.binary_cross_entropy_with_logits(view, torch.full_like(view, 0.02 + 0.96 * ground))}
+    scores = {"view": (view > 0) == ground}
+    if ground:
+        kinds, true = reader.kinds(photos), batch["kinds"].flatten(0, 1).long()
+        losses["kinds"] = F.cross_entropy(kinds, true, label_smoothing=0.02)
+        scores["kinds"] = (kinds.argmax(1) == true).float().mean((1, 2))
+    return losses, scores
+
+
+def _read_maps(reader: Reader, batch: Batch) -> tuple[Scores, Scores]:
+    known = batch["cover"].isfinite()
+    cover, true = reader.cover(_as_input(batch["reference"])).movedim(1, -1)[known], batch["cover"][known]
+    loss = F.binary_cross_entropy_with_logits(cover, true, reduction="sum") / known.numel()
+    return {"cover": loss}, {"cover": ((cover > 0) == (true > 0.5))[::16]}
 
 
 def _centres(boxes: Tensor) -> Tensor:
     return (boxes[:, :2] + boxes[:, 2:]) / 2
 
 
-def _cell_loss(cosine: Tensor, places: Tensor, sharpness: float = SHARPNESS) -> Tensor:
-    """Cross-entropy of (samples, rows, columns) cosines against the cells around each true place, in cells."""
-    with torch.autocast(places.device.type, enabled=False):
-        wanted = (-2 * torch.cdist(places, cell_centres(cosine)).square()).softmax(1)
-        return F.cross_entropy(sharpness * cosine.flatten(1).float(), wanted)
+def _around(places: Tensor, spread: Tensor | float, grid: Tensor) -> Tensor:
+    """(samples, cells) log-probabilities of a Gaussian at each place, in cells."""
+    across, down = (torch.arange(side, device=grid.device) + 0.5 for side in (grid.shape[-1], grid.shape[-2]))
+    spread = torch.as_tensor(spread, device=grid.device).expand_as(places)
+    x, y = (((at - places[:, axis, None]) / spread[:, axis, None]).square() for axis, at in enumerate((across, down)))
+    # Cut off, because vanishing weights become denormal numbers, which are slow.
+    return (-(y[:, :, None] + x[:, None]).clamp_max(80) / 2).flatten(1).log_softmax(1)
 
 
 def _correspondence(
@@ -77,6 +146,6 @@ def _correspondence(
     cells = F.normalize(photos[..., ::2, 1::2], dim=1).movedim(1, -1).reshape(len(reference), -1, reference.shape[1])
     places = matches[:, :, ::2, 1::2].flatten(1, 3)
     known = places[..., 0].isfinite()
-    cosine = (cells @ F.normalize(reference, dim=1).flatten(2))[known]
+    cosine = (cells @ F.normalize(reference, dim=1).flatten(2))[known].float()
     misses = (cell_centres(reference)[cosine.argmax(1)] - places[known]).norm(dim=1)
-    return _cell_loss(cosine.unflatten(1, reference.shape[-2:]), places[known], sharpness), misses < HIT_CELLS
+    return F.cross_entropy(sharpness * cosine, _around(places[known], 0.5, reference).exp()), misses < HIT_CELLS

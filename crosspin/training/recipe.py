@@ -1,4 +1,4 @@
-"""How the bundled configurations are built and trained."""
+"""How each network is built and trained: the bundled weights' recipes, and the papers'."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,22 +6,41 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int
     rate: float
-    scenes_per_step: int = 4
+    batch: int  # References a step, over all processes.
+    steps: int = 0  # On imagery.
+    epochs: int = 25  # On cases.
+    weight_decay: float = 0.05
+    pretrained_rate: float = 0.3  # The share of the rate for parts that start trained; 0 freezes them.
     clicks_per_view: int = 1
+    views: tuple[str, ...] = ("drone",)
+    backbone: str = "dinov2-small"
+    tile_side: int = 1024  # In the paper configuration.
     config: dict[str, Any] = field(default_factory=dict)
+    guides: dict[str, bool] = field(default_factory=dict)
 
 
-SCENES = 4400
+SCENES = 2000
 VALIDATION_SCENES = 100
 # Nine shapes, as in the paper, but for a 448 px reference.
 ANCHORS = ((190, 190), (120, 120), (100, 55), (55, 100), (70, 70), (46, 46), (40, 22), (22, 40), (20, 20))
-RECIPES = {
-    "match": Recipe(steps=6000, rate=3e-3),
-    "refiner": Recipe(steps=6000, rate=4e-3, scenes_per_step=8),
-    "ocgnet": Recipe(steps=2200, rate=2e-3, clicks_per_view=2, config={"width": 256, "anchors": ANCHORS}),
-    "recot": Recipe(
-        steps=2200, rate=1e-3, config={"width": 128, "heads": 4, "hidden": 256, "tokens": 8, "fine_readout": True}
-    ),
+_BOTH: dict[str, Any] = {"views": ("drone", "ground"), "guides": {"layout_votes": True, "guided_boxes": True}}
+_RECOT = {"width": 128, "heads": 4, "hidden": 256, "tokens": 8, "fine_readout": True}
+_FEW_SHOT: dict[str, Any] = {"batch": 6, "epochs": 20, "pretrained_rate": 1.0}
+
+PRESETS = {
+    "bundled": {
+        "match": Recipe(3e-3, 4, 6000),
+        "refiner": Recipe(4e-3, 8, 6000, backbone="none"),
+        "reader": Recipe(4e-3, 8, 3000, views=("drone", "ground", "map")),
+        "ocgnet": Recipe(2e-3, 4, 4000, pretrained_rate=0.15, config={"width": 192, "anchors": ANCHORS}, **_BOTH),
+        "recot": Recipe(1e-3, 4, 3000, config=_RECOT, **_BOTH),
+    },
+    # Rates and batches are the papers', as are OCGNet's epochs and ReCOT's optimiser and weight decay.
+    "paper": {
+        "ocgnet": Recipe(1e-4, 12, epochs=25, weight_decay=1e-4, pretrained_rate=1.0, backbone="resnet18"),
+        "recot": Recipe(2.5e-5, 16, epochs=50, weight_decay=1e-4, pretrained_rate=1.0, backbone="swin-tiny"),
+    },
+    # OCGNet's few-shot recipe. The network, in either configuration, is that of the checkpoint that it starts from.
+    "few-shot": {"ocgnet": Recipe(1e-4, **_FEW_SHOT), "recot": Recipe(1e-4, **_FEW_SHOT)},
 }

@@ -21,6 +21,7 @@ from crosspin.nets.checkpoint import Checkpoint
 from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.device import fast_dtype
 from crosspin.nets.dinov2 import PATCH
+from crosspin.nets.inference import for_inference
 from crosspin.nets.refiner import Refiner
 from crosspin.nets.tiling import blend, tiles
 
@@ -42,7 +43,8 @@ class MatchBackend:
     def __init__(self, checkpoint: Checkpoint, refiner: Checkpoint, device: torch.device, outlines: bool) -> None:
         assert isinstance(checkpoint.network, Descriptor) and isinstance(refiner.network, Refiner)
         self.checkpoint, self._device, self._outlines = checkpoint, device, outlines
-        self._descriptor, self._refiner = checkpoint.network.to(device), refiner.network.to(device, fast_dtype(device))
+        self._descriptor = checkpoint.network.to(device)
+        self._refiner = for_inference(refiner.network, device).to(fast_dtype(device))
 
     def encode_reference(self, window: Window) -> DescribedMap:
         tokens = window.tokens(self._device)
@@ -76,13 +78,10 @@ class MatchBackend:
     def locate(self, window: Window, encoded: DescribedMap, pair: Pair, click: np.ndarray) -> Answer:
         correlator = Correlator(self._refiner, window.reference, pair.photo)
         answers = judge(self.checkpoint.spec.calibration, correlator, pair.candidates, click)
-        lost = Answer(
-            "not_found", "match", notes=(_why_not_found(window, pair),), evidence=pair.evidence.without_pose()
-        )
+        lost = Answer("not_found", "match", notes=(_why_not_found(window),), evidence=pair.evidence.without_pose())
         best = next(answers, lost)
         others = () if best.registered else tuple(answer for answer in answers if answer.point is not None)
-        # From the ground, a likeness that does not register is only noise.
-        if not best.registered and (best.point is None or not best.plausible or pair.prior.ground):
+        if not best.registered and (best.point is None or not best.plausible):
             return replace(lost, runners_up=others if best.point is None else (best, *others))
         best = replace(best, evidence=pair.evidence, notes=best.notes + _gps_note(window, pair), runners_up=others)
         if best.point is None or not self._outlines:
@@ -107,9 +106,9 @@ class MatchBackend:
         return replace(answer, outline=outline)
 
 
-def _why_not_found(window: Window, pair: Pair) -> str:
+def _why_not_found(window: Window) -> str:
     where = "on this map" if np.allclose(window.size, window.reference.plane_size) else "in the part that was searched"
-    return f"The photo was not found {where}." + pair.prior.ground * " The matcher is made for views from the air."
+    return f"The photo was not found {where}."
 
 
 def _gps_note(window: Window, pair: Pair) -> tuple[str, ...]:

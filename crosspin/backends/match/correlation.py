@@ -9,14 +9,14 @@ from torch import Tensor
 
 from crosspin.backends.match.frames import Frame, Pyramid
 from crosspin.geo.camera import Camera
-from crosspin.geo.reference import Reference
+from crosspin.geo.plane import Plane
 from crosspin.nets.refiner import STRIDE, Refiner
 
 
 @dataclass(frozen=True)
 class Correlator:
     refiner: Refiner
-    reference: Reference
+    reference: Plane
     photo: Pyramid
 
     def finest_pixel(self, camera: Camera) -> float:

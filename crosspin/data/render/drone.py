@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from crosspin.geo.camera import Camera
-from crosspin.geo.transforms import pixel_centres
+from crosspin.geo.transforms import pixel_centres, sample
 
 STOREY_M = 3.0
 
@@ -49,10 +49,3 @@ def render_view(
     windows = (seen_m[wall] % STOREY_M > 1.6) & (ground[wall].sum(-1) * metres_per_pixel % 3.5 > 1.5)
     picture[wall] = np.where(windows, 0.45, 1.0)[:, None] * wall_colour
     return View(picture, ground)
-
-
-def sample(picture: np.ndarray, points: np.ndarray, nearest: bool = False) -> np.ndarray:
-    """The picture at a grid of points, mirrored beyond its edges."""
-    centres = np.asarray(points - 0.5, np.float32)
-    method = cv2.INTER_NEAREST if nearest else cv2.INTER_LINEAR
-    return cv2.remap(picture, centres[..., 0], centres[..., 1], method, borderMode=cv2.BORDER_REFLECT)

@@ -1,0 +1,68 @@
+"""Answers as the browser gets them, and their evidence, which it fetches only when a layer is shown."""
+
+import secrets
+from typing import Any
+
+from crosspin import InputError, Location
+from crosspin.cache import Cache
+from crosspin.geo.notation import notations
+from crosspin.geo.plane import Plane
+from crosspin.geo.transforms import apply, corners, size_of
+from crosspin.overlay import view_box
+
+from .engine import Reply
+from .pictures import to_view
+
+
+class Answers:
+    """The latest, each under a random token."""
+
+    def __init__(self) -> None:
+        self._kept = Cache(200 << 20)
+
+    def find(self, token: str) -> Location:
+        def expired() -> Location:
+            raise InputError("That answer's evidence is no longer on the server; click the object again.")
+
+        return self._kept.get(token, expired)
+
+    def describe(self, reply: Reply, reference: Plane) -> dict[str, Any]:
+        if (location := reply.location) is None:
+            return {"problem": reply.problem}
+        self._kept.get(token := secrets.token_hex(16), lambda: location)
+        return {
+            "token": token,
+            "model": reply.model,
+            "seconds": reply.seconds,
+            "candidates": [describe_point(one) for one in (location, *location.runners_up)],
+            "focus": (view_box(reference, location) / reference.pixel_size).tolist(),
+            **_evidence(location, reference),
+        }
+
+
+def describe_point(location: Location) -> dict[str, Any]:
+    known = location.lat is not None and location.lon is not None
+    return {"record": location.to_record(), "notations": notations(location.lat, location.lon) if known else {}}  # type: ignore[arg-type]
+
+
+def _evidence(location: Location, reference: Plane) -> dict[str, Any]:
+    if (evidence := location.evidence) is None:
+        return {"layers": [], "photoLayers": []}
+    view = to_view(reference)
+    layers = [
+        {
+            "name": layer.name,
+            "heat": layer.values.ndim == 2,
+            "size": size_of(layer.values).tolist(),
+            "matrix": (view @ layer.to_plane)[:2].tolist(),
+            "box": None if layer.box is None else apply(view, corners(layer.box)).tolist(),
+            "score": layer.score,
+        }
+        for layer in evidence.layers
+    ]
+    return {
+        "layers": layers,
+        "photoLayers": list(evidence.photo_maps),
+        "footprint": None if evidence.footprint is None else apply(view, evidence.footprint).tolist(),
+        "matches": None if evidence.matches is None else apply(view, evidence.matches[:, 1]).round(1).tolist(),
+    }

@@ -1,0 +1,62 @@
+"""Running the models: in this process, or wherever a host's GPU function runs."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from crosspin import CrosspinError, Location, Locator
+from crosspin.backends.window import Progress
+from crosspin.inputs import Inputs
+
+
+@dataclass(frozen=True)
+class Ask:
+    photo: Path
+    click: tuple[float, float]
+    reference: Path
+    backends: tuple[str, ...]
+    hints: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A problem comes back as text, because an exception loses its message on the way out of a forked process."""
+
+    location: Location | None = None
+    problem: str = ""
+    model: str = ""
+    seconds: float = 0.0
+
+
+class Engine:
+    """With `on_gpu`, this process never touches a model: the locator is made where that decorator runs things."""
+
+    def __init__(self, locator: Locator | None, on_gpu: Callable[[Callable], Callable] | None) -> None:
+        self._locator = locator if locator or on_gpu else Locator()
+        self.backend = locator.backend if locator else "auto"
+        self.inputs = self._locator.inputs if self._locator else Inputs()
+
+        def run_models(ask: Ask) -> list[Reply]:
+            return self._run(ask, lambda stage, done: None)
+
+        self._elsewhere = on_gpu(run_models) if on_gpu else None
+
+    def answer(self, ask: Ask, progress: Progress = lambda stage, done: None) -> list[Reply]:
+        return self._elsewhere(ask) if self._elsewhere else self._run(ask, progress)
+
+    def _run(self, ask: Ask, progress: Progress) -> list[Reply]:
+        locator = self._locator = self._locator or Locator()
+        replies = []
+        for backend in ask.backends:
+            started = time.perf_counter()
+            try:
+                found = locator.locate(
+                    ask.photo, ask.click, ask.reference, backend=backend, progress=progress, **ask.hints
+                )
+                model = locator.describe(found.found_by, found.view)
+                replies.append(Reply(found, model=model, seconds=time.perf_counter() - started))
+            except CrosspinError as error:
+                replies.append(Reply(problem=str(error)))
+        return replies

@@ -1,0 +1,39 @@
+"""What the browser may send. Nothing in it is a path on the server."""
+
+from dataclasses import fields
+from typing import Any
+
+from pydantic import BaseModel
+
+from crosspin import InputError
+from crosspin.hints import Hints
+
+
+class File(BaseModel):
+    token: str
+    name: str
+    placement: dict[str, Any] = {}  # Of a reference: crs, bounds and metres_per_pixel.
+
+
+class Click(BaseModel):
+    ticket: str
+    photo: File
+    reference: File
+    click: tuple[float, float]
+    backends: list[str]
+    hints: dict[str, Any] = {}
+
+
+class Points(BaseModel):
+    records: list[dict[str, Any]]
+    reference: File | None = None
+    pixel: tuple[float, float] | None = None  # Where to move the first.
+    answer: str | None = None  # Whose evidence a picture shows.
+    layer: str | None = None
+
+
+def to_hints(given: dict[str, Any]) -> Hints:
+    known = [hint.name for hint in fields(Hints)]
+    if unknown := given.keys() - known:
+        raise InputError(f"There is no hint '{min(unknown)}'; choose from {', '.join(known)}.")
+    return Hints(**{name: value for name, value in given.items() if value not in (None, "")})

@@ -1,0 +1,144 @@
+"""What the page asks of the server besides answers: files, pictures and exports. None of it runs a model."""
+
+import tempfile
+from collections.abc import Callable, Coroutine, Hashable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from crosspin import CrosspinError, InputError, Location, export, revise
+from crosspin.exports import FORMATS, PICTURE_FORMATS
+from crosspin.exports.geojson import parse_points
+from crosspin.geo.photo import KEPT_SIDE, read_photo
+from crosspin.geo.plane import Plane
+from crosspin.inputs import Inputs
+from crosspin.overlay import colour_layer
+
+from .answers import Answers, describe_point
+from .messages import File, Points, to_hints
+from .pictures import COARSEST_ZOOM, Tiles, describe_map, encode
+from .uploads import Uploads
+
+STATIC = Path(__file__).parent / "static"
+# Windows can have these wrong in its registry, and a browser then refuses to run a module.
+STATIC_TYPES = {".js": "text/javascript", ".css": "text/css"}
+LARGEST_SHOWN_SIDE = 12_000
+LARGEST_MESSAGE_BYTES = 64 << 20
+
+
+class _Route(APIRoute):
+    """A user's mistake is an ordinary reply, which the page shows, and not an error in the browser's console."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_or_explain(request: Request) -> Response:
+            try:
+                if request.method == "POST" and int(request.headers.get("content-length", 0)) > LARGEST_MESSAGE_BYTES:
+                    raise InputError(f"The page takes lists of up to {LARGEST_MESSAGE_BYTES >> 20} MB.")
+                return await handle(request)
+            except CrosspinError as error:
+                return JSONResponse({"problem": str(error)})
+            except (ClientDisconnect, ValidationError):
+                return Response(status_code=400)
+
+        return handle_or_explain
+
+
+class Routes:
+    def __init__(self, inputs: Inputs, uploads: Uploads, answers: Answers) -> None:
+        self._inputs, self._uploads, self._answers, self._tiles = inputs, uploads, answers, Tiles()
+        self.working: dict[str, tuple[str, float]] = {}  # By ticket: the stage, and the share of it that is done.
+        self.router = APIRouter(prefix="/crosspin", route_class=_Route, include_in_schema=False)
+        self.router.get("/static/{name:path}")(self.static)
+        self.router.put("/upload")(self.upload)
+        for picture in (self.photo, self.tile, self.layer, self.progress):
+            self.router.get(f"/{picture.__name__}")(picture)
+        for action in (self.open_photo, self.open_map, self.open_points, self.move, self.intersect, self.export):
+            self.router.post(f"/{action.__name__}")(action)
+
+    def reference(self, file: File | None) -> tuple[Hashable, Plane]:
+        if file is None:
+            raise InputError("Open a map first.")
+        return self._inputs.open_reference(self._uploads.path(file.token, file.name), to_hints(file.placement))
+
+    def static(self, name: str) -> Response:
+        files = {file.relative_to(STATIC).as_posix(): file for file in STATIC.rglob("*") if file.suffix in STATIC_TYPES}
+        if name not in files:
+            return Response(status_code=404)
+        return FileResponse(
+            files[name], media_type=STATIC_TYPES[files[name].suffix], headers={"Cache-Control": "no-cache"}
+        )
+
+    async def upload(self, request: Request, token: str, name: str, content_length: Annotated[int, Header()]) -> dict:
+        await self._uploads.receive(token, name, content_length, request.stream())
+        return {}
+
+    def open_photo(self, file: File) -> dict:
+        photo = self._inputs.open_photo(self._uploads.path(file.token, file.name))[1]
+        return {"size": photo.size.tolist(), "previewSide": KEPT_SIDE}
+
+    def open_map(self, file: File) -> dict:
+        key, reference = self.reference(file)
+        self._tiles.overview(key, reference)  # Damage is found now, where it can be told, and not in a tile.
+        return describe_map(reference)
+
+    async def open_points(self, request: Request, name: str) -> dict:
+        points = await run_in_threadpool(parse_points, await request.body(), name)
+        return {"records": [point.to_record() for point in points]}
+
+    def photo(self, file: str, full: bool = False) -> Response:
+        handle = File.model_validate_json(file)
+        path = self._uploads.path(handle.token, handle.name)
+        return _picture((read_photo(path, LARGEST_SHOWN_SIDE) if full else self._inputs.open_photo(path)[1]).picture)
+
+    def tile(self, file: str, z: Annotated[int, Query(ge=COARSEST_ZOOM, le=0)], x: int, y: int) -> Response:
+        return _picture(self._tiles.tile(*self.reference(File.model_validate_json(file)), z, x, y))
+
+    def layer(self, answer: str, name: str) -> Response:
+        evidence = self._answers.find(answer).evidence
+        layers = {layer.name: layer.values for layer in evidence.layers} | evidence.photo_maps if evidence else {}
+        return _picture(colour_layer(layers[name])) if name in layers else Response(status_code=404)
+
+    async def progress(self, ticket: str) -> dict:
+        return dict(zip(("stage", "done"), self.working.get(ticket, ("Waiting for the models", 0.0)), strict=True))
+
+    def move(self, points: Points) -> dict:
+        reference = self.reference(points.reference)[1]
+        return describe_point(revise.move(_locations(points)[0], points.pixel or (-1, -1), reference))
+
+    def intersect(self, points: Points) -> dict:
+        return describe_point(revise.intersect(_locations(points), self.reference(points.reference)[1]))
+
+    def export(self, points: Points, suffix: str) -> Response:
+        locations = _locations(points)
+        if suffix not in FORMATS:
+            raise InputError(f"There is no format {suffix}.")
+        if suffix in PICTURE_FORMATS:
+            answer = self._answers.find(points.answer or "")
+            locations = [replace(locations[0], evidence=answer.evidence, sources=answer.sources)]
+        with tempfile.TemporaryDirectory() as folder:
+            export(locations, path := Path(folder, f"crosspin{suffix}"), points.layer)
+            return Response(path.read_bytes(), media_type="application/octet-stream")
+
+
+def _locations(points: Points) -> list[Location]:
+    if not points.records:
+        raise InputError("There are no points.")
+    try:
+        return [Location.from_record(record) for record in points.records]
+    except ValueError as error:
+        raise InputError(f"A point cannot be used: {error}.") from error
+
+
+def _picture(values: np.ndarray) -> Response:
+    kind = "image/png" if values.shape[2] == 4 else "image/jpeg"
+    return Response(encode(values), media_type=kind, headers={"Cache-Control": "private, max-age=3600"})

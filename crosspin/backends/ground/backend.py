@@ -1,0 +1,173 @@
+"""The three stages for a ground photo. Its answers are never `verified`."""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import torch
+
+from crosspin.backends.answer import Answer, Evidence, Layer, Viewpoint
+from crosspin.backends.ground.choice import Choice, Segment, belief_map, choose_objects, peaks
+from crosspin.backends.ground.outlook import Outlook, read_outlook
+from crosspin.backends.ground.pose import STEP_M, Poses, find_poses
+from crosspin.backends.ground.ray import follow, sight
+from crosspin.backends.ground.terrain import CELL_M, Terrain, read_terrain
+from crosspin.backends.match.frames import frame_around
+from crosspin.backends.prior import Prior
+from crosspin.backends.window import Window
+from crosspin.geo.photo import Photo
+from crosspin.geo.transforms import apply, resize, scaling, size_of, warp, whole_cells
+from crosspin.kinds import Kind
+from crosspin.nets.checkpoint import Checkpoint
+from crosspin.nets.dinov2 import PATCH, shared_dinov2
+from crosspin.nets.reader import COVERS, Reader
+from crosspin.nets.segmenter import MASK_SIDE, SIDE, shared_segmenter
+
+VIEW_SIDE = 224
+SEGMENTED_M, SEGMENTED_LATTICE_M = 110, 30
+RADIUS_HOLDS = 0.9
+
+
+@dataclass(frozen=True)
+class Pair:
+    outlook: Outlook
+    poses: Poses
+    prior: Prior
+    layers: tuple[Layer, ...]
+
+
+class GroundBackend:
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, outlines: bool) -> None:
+        assert isinstance(checkpoint.network, Reader)
+        self.checkpoint, self._device, self._outlines = checkpoint, device, outlines
+        self._reader = checkpoint.network.to(device)
+
+    @torch.inference_mode()
+    def ground_odds(self, photo: Photo) -> float:
+        """The log-odds that the photo was taken from the ground."""
+        picture = resize(photo.picture, whole_cells(photo.size, VIEW_SIDE, PATCH))
+        return self._reader.from_ground(shared_dinov2(self._device)(picture[None]).float()).item()
+
+    def encode_reference(self, window: Window) -> Terrain:
+        return read_terrain(window, self._reader, self._device)
+
+    def prepare_pair(self, window: Window, terrain: Terrain, photo: Photo, prior: Prior) -> Pair:
+        window.progress("Finding the camera", 0.9)
+        assert prior.lens is not None
+        outlook = read_outlook(photo, prior.lens, self._reader, self._device)
+        poses = find_poses(terrain, outlook, prior)
+        picture, trust = outlook.top_view(outlook.height_m)
+        frame = frame_around(poses.positions[0], math.degrees(poses.headings[0]), CELL_M, size_of(picture))
+        layers = (
+            Layer("Camera likelihood", poses.heat / poses.heat.max(), terrain.to_plane @ scaling(STEP_M, poses.corner)),
+            Layer(
+                "Warped photo",
+                np.dstack([picture, np.asarray(255 * trust**0.3, np.uint8)]),
+                terrain.to_plane @ frame.to_plane,
+            ),
+        )
+        return Pair(outlook, poses, prior, layers)
+
+    def locate(self, window: Window, terrain: Terrain, pair: Pair, click: np.ndarray) -> Answer:
+        seen, poses, unit = sight(pair.outlook, click), pair.poses, terrain.to_plane[0, 0]
+        evidence = Evidence(window.reference.to_file, np.array(window.box), pair.layers)
+        if seen.kinds[Kind.SKY] > 0.75:
+            note = "The click is on the sky, which has no place on the map."
+            return Answer("not_found", "match", notes=(note,), evidence=evidence, registered=True, ground=True)
+
+        places, odds = follow(terrain, poses, seen, pair.outlook.height_m)
+        belief = belief_map(terrain, places, odds)
+        # The click is evidence too: the likeliest pose is the one that also has such a thing on its bearing.
+        best = int(odds.sum(1).argmax())
+        camera, (position_error, heading_error) = poses.positions[best], poses.errors()
+        viewpoint = Viewpoint(
+            apply(terrain.to_plane, camera),
+            math.degrees(poses.headings[best]),
+            math.degrees(poses.headings[best] + seen.azimuth),
+            pair.outlook.lens.fov_deg,
+            position_error * unit,
+            heading_error,
+        )
+        heat = Layer("Likelihood", belief / (belief.max() + 1e-12), terrain.to_plane @ scaling(CELL_M))
+        lost = Answer("not_found", "match", evidence=replace(evidence, layers=(heat, *pair.layers)), ground=True)
+        if belief.sum() < 0.1:
+            return replace(lost, notes=("The clicked place seems to be beyond the map's edge.",), viewpoint=viewpoint)
+
+        choices: list[Choice | None] = []
+        if seen.kind in COVERS:
+            segment = self._segmenter(window, terrain) if self._outlines else None
+            choices += choose_objects(terrain, belief, seen, camera, segment)
+        answers = [self._answer(terrain, pair, places, odds, belief, choice) for choice in choices or [None]]
+        found = replace(answers[0], evidence=lost.evidence, viewpoint=viewpoint, runners_up=tuple(answers[1:]))
+        return replace(found, notes=_notes(pair.prior, terrain, bool(choices), seen.kind))
+
+    def _answer(
+        self,
+        terrain: Terrain,
+        pair: Pair,
+        places: np.ndarray,
+        odds: np.ndarray,
+        belief: np.ndarray,
+        choice: Choice | None,
+    ) -> Answer:
+        point = choice.point if choice else peaks(belief, 1)[0]
+        distances = np.linalg.norm(places - point, axis=-1).ravel()
+        order = distances.argsort()
+        reach = float(distances[order[np.searchsorted(odds.ravel()[order].cumsum(), RADIUS_HOLDS)]])
+        spread = math.hypot(reach, 2 * pair.poses.errors()[0])
+        near = max(float(odds.ravel()[distances < 8].sum()), choice.mass if choice else 0)
+        measures = {
+            "mass": near * pair.poses.share**0.5,
+            "spread": spread,
+            "looseness": math.log(spread),
+            "placed": float(pair.prior.position is not None),
+        }
+        calibration = self.checkpoint.spec.calibration
+        confidence = calibration.probability("ground", measures)
+        return Answer(
+            "guess",
+            "match",
+            apply(terrain.to_plane, point),
+            outline=None if choice is None else apply(terrain.to_plane, choice.outline),
+            radius=(calibration.radius(spread) or spread) * terrain.to_plane[0, 0],
+            confidence=measures["mass"] if confidence is None else confidence,
+            measures=measures,
+            ground=True,
+        )
+
+    def _segmenter(self, window: Window, terrain: Terrain) -> Segment:
+        def segment(prompts: np.ndarray) -> list[tuple[np.ndarray, float]]:
+            segmenter, extent = shared_segmenter(self._device), size_of(terrain.cover) * CELL_M
+            side = min(SEGMENTED_M, extent.max())
+            corner = np.round(prompts[0] / SEGMENTED_LATTICE_M) * SEGMENTED_LATTICE_M - side / 2
+            to_metres = scaling(side / SIDE, np.clip(corner, 0, np.maximum(extent - side, 0)))
+
+            def encode() -> list[torch.Tensor]:
+                window.progress("Outlining the object", 0.95)
+                return segmenter.encode(window.reference.read_frame(terrain.to_plane @ to_metres, (SIDE, SIDE)).picture)
+
+            encoded = window.cache.get(("ground segments", window.key, *to_metres[:2, 2]), encode)
+            points = apply(np.linalg.inv(to_metres), prompts)
+            if not len(points := points[((points >= 0) & (points < SIDE)).all(1)]):
+                return []
+            logits, scores = segmenter.masks(encoded, points)
+            to_mask = scaling(MASK_SIDE / SIDE) @ np.linalg.inv(to_metres) @ scaling(CELL_M)
+            layers = logits.reshape(-1, MASK_SIDE, MASK_SIDE)
+            masks = (warp(layer, to_mask, size_of(terrain.cover), cv2.BORDER_CONSTANT) > 0 for layer in layers)
+            return list(zip(masks, scores.ravel().tolist(), strict=True))
+
+        return segment
+
+
+def _notes(prior: Prior, terrain: Terrain, has_object: bool, kind: Kind) -> tuple[str, ...]:
+    if prior.position is None:
+        notes = ["The camera's position was guessed from the picture, which often fails; give it if you know it."]
+    else:
+        notes = ["This is the likeliest place along the click's bearing from the camera."]
+    if not has_object:
+        seen = "The map shows no such object there" if kind in COVERS else "The range is from where it meets the ground"
+        notes.append(f"{seen}, so there is no box.")
+    if not terrain.scale_known:
+        notes.append("The map's scale was assumed; give metres_per_pixel for a better answer.")
+    return tuple(notes)

@@ -1,0 +1,65 @@
+"""The bundled configuration: OCGNet or ReCOT over the frozen tokens, with two options that are in neither paper."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from crosspin.nets.descriptor import Descriptor
+from crosspin.nets.dinov2 import PATCH
+from crosspin.nets.extent import Extent
+from crosspin.nets.layout import layout_votes
+from ocgnet import OCGNet, OCGNetOutput
+from recot import ReCOT, ReCOTOutput
+
+Features = tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Guides:
+    layout_votes: bool = False
+    guided_boxes: bool = False
+
+
+class OnTokens(nn.Module):
+    """Has the three stages of the network inside it. Each stage's result starts with the descriptors."""
+
+    def __init__(self, core: OCGNet | ReCOT, descriptor: Descriptor, guides: Guides) -> None:
+        super().__init__()
+        self.core, self.descriptor = core, descriptor
+        self.extent = Extent() if guides.guided_boxes else None
+        self.log_vote_gain = nn.Parameter(torch.tensor(math.log(10))) if guides.layout_votes else None
+
+    def encode_reference(self, tokens: Tensor) -> Features:
+        described = self.descriptor(tokens)
+        proposals = described[:, :0] if self.extent is None else self.extent(tokens)
+        return described, proposals, *self.core.encode_reference(described)
+
+    def prepare_photo(self, tokens: Tensor) -> Features:
+        described = self.descriptor(tokens)
+        return described, *self.core.prepare_photo(described)
+
+    def votes(self, reference: Features, photo: Features, clicks: Tensor, ground: bool) -> Tensor | None:
+        """From the ground, a photo is no turned and scaled copy of the map."""
+        return None if ground or self.log_vote_gain is None else layout_votes(photo[0], reference[0], clicks / PATCH)
+
+
+def core_of(network: OnTokens | OCGNet | ReCOT) -> OCGNet | ReCOT:
+    return network.core if isinstance(network, OnTokens) else network
+
+
+def locate(
+    network: OnTokens | OCGNet | ReCOT, reference: Features, photo: Features, clicks: Tensor, ground: bool
+) -> tuple[OCGNetOutput | ReCOTOutput, Tensor | None]:
+    """The third stage of either network in either configuration, and the layout votes that it was given."""
+    core, votes, prior, proposals = core_of(network), None, None, None
+    if isinstance(network, OnTokens):
+        votes = network.votes(reference, photo, clicks, ground)
+        if votes is not None and network.log_vote_gain is not None:
+            prior = network.log_vote_gain.exp() * votes
+        proposals = None if network.extent is None else reference[1]
+        reference, photo = reference[2:], photo[1:]
+    if isinstance(core, OCGNet):
+        return core.locate(reference, photo, clicks, ground, prior, proposals), votes
+    return core.locate(reference, photo, clicks, None, prior, proposals), votes

@@ -1,0 +1,65 @@
+"""Pools of samples that are rendered from orthophotos."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from crosspin.data.aligned import draw_aligned_pair
+from crosspin.data.cover import draw_cover
+from crosspin.data.imagery import Source
+from crosspin.data.pieces import Scene
+from crosspin.data.scenes import draw_scene
+from crosspin.data.street_scenes import draw_street_scene, has_streets
+from crosspin.nets.refiner import STRIDE
+from crosspin.training.features import CachedFeatures
+from crosspin.training.samples import Batch, Pool
+
+RENDERER_VERSION = 2  # Part of the cache's key.
+DRONE_SCENES_PER_STREET_SCENE = 5  # Of each of the two kinds.
+GROUND_WEIGHT = 0.15
+
+
+def scene_pools(
+    sources: list[Source], scenes: int, views: tuple[str, ...], cache: Path, device: torch.device
+) -> list[Pool]:
+    """A scene depends only on the sources, its kind and its number."""
+    pictures = [
+        (source.weight, site.metres_per_pixel, site.metres_per_grey_level, file.name, file.stat().st_size)
+        for source in sources
+        for site in source.sites
+        for file in filter(None, [*site.files, site.buildings_file, site.labels_file])
+    ]
+
+    def cached(kind: str, count: int) -> CachedFeatures:
+        return CachedFeatures(partial(_draw, sources, kind), count, (RENDERER_VERSION, kind, pictures), cache, device)
+
+    pools = [Pool(cached("drone", scenes))] if "drone" in views else []
+    if "ground" in views and any(map(has_streets, sources)):
+        count = -(-scenes // DRONE_SCENES_PER_STREET_SCENE)
+        pools += [Pool(cached(kind, count), "ground", GROUND_WEIGHT) for kind in ("street", "panorama")]
+    if "map" in views and any(map(has_streets, sources)):
+        pools.append(Pool(cached("map", scenes), "map"))
+    return pools
+
+
+def _draw(sources: list[Source], kind: str, number: int) -> Scene:
+    random = np.random.default_rng([number, *kind.encode()])
+    if kind == "map":
+        return draw_cover(sources, random)
+    return draw_scene(sources, random) if kind == "drone" else draw_street_scene(sources, random, kind == "panorama")
+
+
+class AlignedPairs:
+    """The refiner's samples, which are cheap enough to draw afresh."""
+
+    def __init__(self, sources: list[Source], count: int) -> None:
+        self._sources, self._count = sources, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Batch:
+        pair = draw_aligned_pair(self._sources, np.random.default_rng(index), STRIDE)
+        return {name: torch.tensor(values) for name, values in pair.items()}
