@@ -117,9 +117,10 @@ class Locator:
 
     @property
     def _ground(self) -> GroundBackend:
-        return self._backends.get(
-            "ground", lambda: GroundBackend(self._checkpoint("reader"), self.device, self._outlines)
-        )
+        def build() -> GroundBackend:
+            return GroundBackend(self._checkpoint("reader"), self._checkpoint("refiner"), self.device, self._outlines)
+
+        return self._backends.get("ground", build)
 
     def describe(self, backend: str | None = None, view: str | None = None) -> str:
         """Which networks and weights a backend runs, in plain words."""

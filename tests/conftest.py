@@ -1,5 +1,9 @@
 import math
 import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +12,7 @@ import rasterio
 from PIL import Image
 from rasterio.transform import from_origin
 from rasterio.warp import transform as reproject
+from serving import served
 
 from crosspin import Locator
 from crosspin.bundled import EXAMPLES
@@ -43,6 +48,13 @@ def town():
 @pytest.fixture(scope="session")
 def locator():
     return Locator()
+
+
+@pytest.fixture(scope="session")
+def address(tmp_path_factory):
+    """Of the page, served by `python app.py`."""
+    with served([sys.executable, "app.py"], Path(__file__).parent.parent, tmp_path_factory.mktemp("server")) as url:
+        yield url
 
 
 @pytest.fixture
@@ -88,5 +100,20 @@ def crosspin(capsys):
         status = main([str(argument) for argument in arguments])
         printed = capsys.readouterr()
         return SimpleNamespace(status=status, out=printed.out, err=printed.err)
+
+    return run
+
+
+@pytest.fixture
+def torchrun():
+    """Run the command in two processes, and return what they print."""
+
+    def run(*arguments):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            meeting = "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"
+        command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *meeting, "-m", "crosspin"]
+        return subprocess.run(
+            [*command, *map(str, arguments), "--device", "cpu"], stdout=subprocess.PIPE, text=True, check=True
+        ).stdout
 
     return run

@@ -1,7 +1,9 @@
+import gzip
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from crosspin import CheckpointError, Locator
 from crosspin.nets.checkpoint import bundled_checkpoint, load_checkpoint, save_checkpoint
+from crosspin.nets.on_tokens import locate
 
 
 def header_of(path):
@@ -17,14 +20,13 @@ def header_of(path):
         return json.loads(file.metadata()["crosspin"])
 
 
-@pytest.mark.parametrize("name", ["ocgnet", "recot", "match", "refiner"])
+@pytest.mark.parametrize("name", ["ocgnet", "recot", "match", "refiner", "reader"])
 def test_bundled_checkpoint_is_small_trained_and_survives_saving(name, tmp_path):
     path = bundled_checkpoint(name)
     assert path.stat().st_size <= 8e6
-    assert header_of(path)["format_version"] == 1
     loaded = load_checkpoint(path)
-    assert loaded.spec.training["validation"]["point"] > 0.5
-    assert name == "refiner" or "answer" in loaded.spec.calibration.claims
+    assert loaded.spec.training["validation"]["cover" if name == "reader" else "point"] > 0.5
+    assert name == "refiner" or loaded.spec.calibration.claims
     save_checkpoint(tmp_path / "copy.safetensors", loaded.spec, loaded.network)
     copy = load_checkpoint(tmp_path / "copy.safetensors")
     assert copy.spec == loaded.spec
@@ -44,6 +46,19 @@ def test_checkpoint_that_does_not_fit_is_refused(change, complaint, tmp_path):
     save_file(load_file(source), path, {"crosspin": json.dumps(header_of(source) | change)})
     with pytest.raises(CheckpointError, match=complaint):
         Locator(checkpoint=path)
+
+
+@pytest.mark.parametrize(
+    ("name", "box_in_that_release"),
+    [("ocgnet", [69.364, -2.676, 223.898, 128.354]), ("recot", [97.421, -10.977, 115.901, 18.717])],
+)
+def test_a_version_1_file_still_gives_its_answer(name, box_in_that_release, tmp_path):
+    stored = Path(__file__).parent / "stored" / f"{name}-1.safetensors.gz"
+    (path := tmp_path / "old.safetensors").write_bytes(gzip.decompress(stored.read_bytes()))
+    network, tokens = load_checkpoint(path).network, torch.arange(384 * 120.0).sin().view(1, 384, 10, 12)
+    stages = network.encode_reference(tokens), network.prepare_photo(tokens[..., :6, :7])
+    output, _ = locate(network, *stages, torch.tensor([[30.0, 40]]), ground=False)
+    assert output.boxes[0].tolist() == pytest.approx(box_in_that_release, abs=0.01)
 
 
 def test_offline_and_uncached_says_what_to_fetch(town, tmp_path):

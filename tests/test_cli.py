@@ -1,11 +1,20 @@
 import csv
 import json
+import re
 import subprocess
 import sys
+import threading
+from functools import partial
+from hashlib import sha256
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 
 from crosspin import Locator
+from crosspin.bundled import EXAMPLES
+from crosspin.data import download
+from crosspin.data.cases import read_cases
 from crosspin.nets.checkpoint import bundled_checkpoint
 
 
@@ -18,7 +27,7 @@ def loaded_after(code):
 
 def test_imports_stay_apart():
     assert not {"torch", "numpy"} & loaded_after("from crosspin.cli import main; main(['--help'])")
-    assert not {"gradio", "rasterio", "pyproj"} & loaded_after("import crosspin.training.loop")
+    assert not {"gradio", "rasterio", "pyproj"} & loaded_after("import crosspin.training.job, crosspin.bench.run")
     assert "crosspin" not in loaded_after("import ocgnet, recot")
 
 
@@ -27,7 +36,7 @@ def test_locate_prints_json_and_writes_geojson(crosspin, town, tmp_path):
     result = crosspin(
         "locate", town.photo, town.reference, "--click", click, "--backend", "recot", "--json", "--out", out
     )
-    printed, (feature,) = json.loads(result.out), json.loads(out.read_text())["features"]
+    printed, (feature, _) = json.loads(result.out), json.loads(out.read_text())["features"]
     assert (result.status, printed["status"], printed["backend"]) == (0, "guess", "recot")
     assert town.metres_off(printed["lat"], printed["lon"]) < 15
     assert (feature["geometry"]["coordinates"], feature["properties"]) == ([printed["lon"], printed["lat"]], printed)
@@ -57,7 +66,7 @@ def test_locate_says_whose_weights_ran(crosspin, town):
         ("photo.jpg reference.tif --click 5,5 --device abacus", "not available"),
         ("photo.jpg reference.tif --click 5,5 --camera-lat 3", "both camera_lat and camera_lon"),
         ("photo.jpg reference.tif --click 5,5 --crs nowhere", "not a known CRS"),
-        ("photo.jpg reference.tif --click 5,5 --out result.doc", "Cannot tell the format"),
+        ("photo.jpg reference.tif --click 5,5 --out result.doc", "end the name with .csv"),
     ],
 )
 def test_bad_input_gets_one_line(arguments, complaint, crosspin, town_copy, monkeypatch):
@@ -118,6 +127,43 @@ def test_info(crosspin, town):
     assert (facts["height"], facts["georeferenced"], facts["camera_lat"]) == (900, False, None)
 
 
-def test_the_bundled_example_is_what_the_generator_draws(crosspin, town, tmp_path):
-    assert crosspin("examples", "--draw", tmp_path / "new", "--seed", "1").status == 0
-    assert (tmp_path / "new" / "cases.csv").read_text() == town.listing.read_text()
+@pytest.mark.parametrize("folder", sorted(EXAMPLES.iterdir()), ids=lambda folder: folder.name)
+def test_a_bundled_example_is_what_the_generator_draws(folder, crosspin, tmp_path):
+    options = re.search(r"--draw DIR (.*)`", (folder / "README.md").read_text())[1].split()
+    assert crosspin("examples", "--draw", tmp_path / "new", *options).status == 0
+    drawn, bundled = (read_cases(place / "cases.csv") for place in (tmp_path / "new", folder))
+    np.testing.assert_allclose([case.true_box for case in drawn], [case.true_box for case in bundled], atol=0.2)
+
+
+def test_the_real_example_is_downloaded_only_if_its_checksums_match(crosspin, tmp_path, monkeypatch):
+    (mirror := tmp_path / "mirror").mkdir()
+    for name in download.FILES:
+        (mirror / name).write_bytes(name.encode())
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=mirror)) as server:
+        threading.Thread(target=server.serve_forever).start()
+        command = "examples", "--download", tmp_path / "real", "--mirror", f"http://127.0.0.1:{server.server_port}"
+        try:
+            refused, kept_nothing = crosspin(*command), not (tmp_path / "real").exists()
+            monkeypatch.setattr(download, "FILES", {name: sha256(name.encode()).hexdigest() for name in download.FILES})
+            accepted = crosspin(*command)
+        finally:
+            server.shutdown()
+    assert (refused.status, kept_nothing, accepted.status) == (2, True, 0)
+    assert "checksum" in refused.err
+    assert read_cases(tmp_path / "real" / "cases.csv")[0].photo.read_bytes() == b"urban_residential.jpg"
+
+
+def test_a_batch_spreads_over_torchruns_processes(crosspin, torchrun, tmp_path):
+    rows = [
+        f"{name}-{case.id},{case.photo},{case.reference},{case.click[0]},{case.click[1]}"
+        for name in ("oblique", "nadir")
+        for case in read_cases(EXAMPLES / name / "cases.csv")[:2]
+    ]
+    (listing := tmp_path / "in.csv").write_text("\n".join(["id,photo,reference,click_x,click_y", *rows]))
+    printed = torchrun("batch", listing, "--out", tmp_path / "two.json", "--backend", "recot")
+    assert crosspin("batch", listing, "--out", tmp_path / "one.json", "--backend", "recot").status == 0
+    one, two = (json.loads((tmp_path / name).read_text()) for name in ("one.json", "two.json"))
+    assert [row["id"] for row in two] == [row["id"] for row in one]
+    np.testing.assert_allclose([row["x"] for row in two], [row["x"] for row in one], atol=4)
+    assert printed.count("4 guess") == 1
+    assert not list(tmp_path.glob("*.partial*"))

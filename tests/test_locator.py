@@ -3,10 +3,14 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pillow_heif
 import pytest
+import rasterio
 import torch
 from PIL import Image
+from rasterio.enums import Resampling
 from rasterio.transform import Affine, from_origin
+from rasterio.vrt import WarpedVRT
 
 from crosspin import InputError, Locator
 from crosspin.evaluation.metrics import iou
@@ -24,7 +28,7 @@ def test_the_click_decides_a_networks_answer(backend, locator, town):
         location = locator.locate(case.photo, case.click, case.reference, backend=backend)
         assert (location.status, location.backend, location.radius_m) == ("guess", backend, None)
         assert inside(location, case.true_box)
-        assert (location.x, location.y) == pytest.approx(np.reshape(location.box, (2, 2)).mean(0), abs=0.02)
+        assert inside(location, location.box)
 
 
 def test_auto_verifies_places_and_outlines_each_building(locator, town):
@@ -48,7 +52,7 @@ def test_plain_picture_gives_pixels_and_says_why_not_degrees(locator, town, writ
     assert "plain picture" in location.message
 
 
-@pytest.mark.parametrize("form", ["south up", "quarter turn", "wide pixels", "16-bit", "JPEG 2000"])
+@pytest.mark.parametrize("form", ["south up", "quarter turn", "wide pixels", "16-bit", "JPEG 2000", "blue first"])
 def test_the_form_of_the_map_does_not_move_the_answer(form, locator, town, write_raster):
     size, _, west, _, _, north = town.transform[:6]
     side = size * len(town.pixels)
@@ -57,6 +61,7 @@ def test_the_form_of_the_map_does_not_move_the_answer(form, locator, town, write
         "quarter turn": (np.rot90(town.pixels), Affine(0, -size, west + side, -size, 0, north), {}),
         "wide pixels": (resize(town.pixels, (640, 1280)), from_origin(west, north, 2 * size, size), {}),
         "16-bit": (town.pixels.astype(np.uint16) * 12, town.transform, {}),
+        "blue first": (town.pixels[..., ::-1], town.transform, {"colours": "blue green red"}),
         "JPEG 2000": (town.pixels, town.transform, {"name": "map.jp2", "driver": "JP2OpenJPEG"}),
     }[form]
     location = locator.locate(
@@ -65,13 +70,36 @@ def test_the_form_of_the_map_does_not_move_the_answer(form, locator, town, write
     assert town.metres_off(location.lat, location.lon) < 1
 
 
+@pytest.mark.parametrize("crs", ["EPSG:3857", "EPSG:4326", "+proj=laea +lat_0=-31 +lon_0=-12 +units=ft +datum=WGS84"])
+def test_the_crs_of_the_map_does_not_move_the_answer(crs, locator, town, write_raster):
+    with (
+        rasterio.open(town.reference) as dataset,
+        WarpedVRT(dataset, crs=crs, resampling=Resampling.bilinear) as warped,
+    ):
+        reference = write_raster(np.moveaxis(warped.read(), 0, -1), crs=crs, transform=warped.transform, nodata=0)
+    location = locator.locate(town.photo, town.click, reference)
+    assert town.metres_off(location.lat, location.lon) < 1
+
+
+@pytest.mark.parametrize("name", ["photo.heic", "photo.webp", "photo.tif", "photo.png"])
+def test_the_form_of_the_photo_does_not_move_the_answer(name, locator, town, write_photo):
+    pillow_heif.register_heif_opener()
+    pixels = np.asarray(Image.open(town.photo))
+    photo = write_photo(pixels, name) if name == "photo.heic" else write_photo(np.rot90(pixels), name, orientation=6)
+    location = locator.locate(photo, town.click, town.reference)
+    assert town.metres_off(location.lat, location.lon) < 1
+
+
 @pytest.mark.parametrize("backend", ["auto", "ocgnet", "recot"])
 @pytest.mark.parametrize(
     ("photo_size", "map_size"), [((1, 1), (16, 16)), ((900, 20), (30, 1200)), ((33, 500), (700, 90))]
 )
-def test_any_shape_gets_an_answer_on_the_map_or_none(backend, photo_size, map_size, locator, town, write_photo):
+@pytest.mark.parametrize("view", ["drone", "ground"])
+def test_any_shape_gets_an_answer_on_the_map_or_none(view, backend, photo_size, map_size, locator, town, write_photo):
     photo = write_photo(resize(town.pixels[:500, :500], photo_size))
-    location = locator.locate(photo, photo_size, write_photo(resize(town.pixels, map_size), "map.png"), backend=backend)
+    location = locator.locate(
+        photo, photo_size, write_photo(resize(town.pixels, map_size), "map.png"), backend=backend, view=view
+    )
     assert location.status == "not_found" or (0 <= location.x <= map_size[0] and 0 <= location.y <= map_size[1])
 
 

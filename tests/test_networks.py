@@ -6,11 +6,13 @@ import torch
 from safetensors.torch import load_file
 
 from crosspin.nets.dinov2 import BLOCKS, FrozenDinov2
-from crosspin.nets.hub import DINOV2_SMALL, HubModel
+from crosspin.nets.hub import DINOV2_SMALL, SWIN_TINY
+from crosspin.nets.inference import for_inference
+from crosspin.nets.layout import layout_votes
 from crosspin.nets.pixels import normalise
 from crosspin.nets.spec import FROZEN, Spec
 from crosspin.nets.tiling import blend, tiles
-from crosspin.training.recipe import RECIPES
+from crosspin.training.recipe import PRESETS
 from ocgnet.click_map import gaussian_map
 from ocgnet.head import AnchorHead
 from recot.loss import generalised_iou
@@ -23,12 +25,13 @@ HAS_BOX = torch.tensor([True, True])
 
 
 def bundled(name, **config):
+    """The network inside the bundled configuration, which takes descriptors."""
     torch.manual_seed(0)
-    return Spec(name, FROZEN, RECIPES[name].config | config).build()
+    return Spec(name, FROZEN, PRESETS["bundled"][name].config | config).build().core
 
 
 def tokens():
-    return torch.randn(2, 384, 8, 9), CLICKS, torch.randn(2, 384, 13, 15)
+    return torch.randn(2, 128, 8, 9), CLICKS, torch.randn(2, 128, 13, 15)
 
 
 def losses_of(network, output):
@@ -104,6 +107,27 @@ def test_network_learns_a_box_for_each_click_on_one_pair(name):
     assert generalised_iou(output.boxes, BOXES).min() > 0.5
 
 
+@pytest.mark.parametrize("turns", range(4))
+def test_layout_votes_find_the_click_under_any_turn_where_its_own_cell_has_a_twin(turns):
+    torch.manual_seed(turns)
+    reference = torch.randn(1, 64, 30, 36)
+    reference[..., 3, 30] = reference[..., 17, 12]
+    photo = reference[..., 10:25, 5:20].rot90(turns, (2, 3))
+    votes = layout_votes(photo, reference, torch.tensor([[7.5, 7.5]]))[0]
+    assert divmod(votes.argmax().item(), 36) == (17, 12)
+    assert votes[17, 12] > votes[3, 30] + 0.5
+
+
+@pytest.mark.parametrize("spec", [Spec("ocgnet", "resnet18"), Spec("recot", "swin-tiny")], ids=["ocgnet", "recot"])
+def test_folding_for_inference_keeps_the_features(spec, monkeypatch):
+    monkeypatch.setattr("crosspin.nets.inference.fast_dtype", lambda device: torch.float32)
+    network, inputs = spec.build(), (torch.randn(2, 3, 96, 96), CLICKS, torch.randn(2, 3, 96, 128))
+    with torch.no_grad():
+        network(*inputs)  # So that the norms have statistics to fold.
+        expected, found = network.eval()(*inputs), for_inference(network, CPU)(*inputs)
+    torch.testing.assert_close(found.likelihood, expected.likelihood, atol=1e-4, rtol=1e-3)
+
+
 def test_our_dinov2_agrees_with_transformers(town):
     from transformers import Dinov2Model
 
@@ -121,9 +145,7 @@ def test_our_dinov2_agrees_with_transformers(town):
 def test_our_swin_agrees_with_transformers(town):
     from transformers import SwinModel
 
-    weights = load_file(
-        HubModel("timm/swin_tiny_patch4_window7_224.ms_in1k", "4cc3a7275b50b53a7bec45f32c236ebe64227cff").fetch()
-    )
+    weights = load_file(SWIN_TINY.fetch())
     ours, pictures = SwinTiny(), normalise(town.pixels[None, :224, :224], CPU)
     ours.load_state_dict({name: weights[name] for name in ours.state_dict()})
     with torch.no_grad():

@@ -1,13 +1,9 @@
-"""The page, served by `python app.py`, in headless Chromium."""
+"""The page in headless Chromium."""
 
 import json
 import os
 import re
 import shutil
-import socket
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,26 +11,11 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-ROOT = Path(__file__).parent.parent
+from crosspin.bundled import EXAMPLES
+from crosspin.data.cases import read_cases
+from crosspin.geo.transforms import resize
+
 expect.set_options(timeout=90_000)
-
-
-@pytest.fixture(scope="module")
-def address():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with subprocess.Popen(
-        [sys.executable, "app.py"], cwd=ROOT, env=os.environ | {"GRADIO_SERVER_PORT": str(port)}
-    ) as server:
-        try:
-            for _ in range(600):
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0 or server.poll() is not None:
-                        break
-                time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -48,102 +29,247 @@ def browser():
 
 @pytest.fixture
 def visit(browser, address):
-    contexts = []
+    """Opens the page on its solved example. No test may log an error or ask another host for anything."""
+    contexts, faults = [], []
 
     def open_page(width=1366, height=768):
         contexts.append(browser.new_context(viewport={"width": width, "height": height}))
         page = contexts[-1].new_page()
-        page.route(lambda url: not url.startswith(address), lambda route: route.abort())
+        page.route(
+            lambda url: not url.startswith(address), lambda route: (faults.append(route.request.url), route.abort())
+        )
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", faults.append)
         page.goto(address)
+        answered(page, "Verified")
         return page
 
     yield open_page
     for context in contexts:
         context.close()
+    assert faults == []
 
 
-def load_example(page):
-    page.get_by_role("button", name="Example: drawn town").click()
-    expect(page.locator("#result")).to_contain_text("Now click")
+def answered(page, words=""):
+    expect(page.locator("#result:not(.stale) .status").first).to_contain_text(words)
 
 
 def upload(page, button, files, then):
     with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name=button).click()
+        page.get_by_role("button", name=button, exact=True).click()
     chooser.value.set_files(files)
-    expect(page.locator("#result")).to_contain_text(then)
+    expect(page.locator("body")).to_contain_text(then)
 
 
-def click_photo(page, click, size=(1200, 900)):
-    picture = page.locator("#photo img")
-    expect(picture).to_have_js_property("complete", True)
+def on_screen(page, pixel, size=(1200, 900)):
+    picture = page.locator("#photo img").first
+    picture.scroll_into_view_if_needed()
     box = picture.bounding_box()
-    expect(picture).to_have_css("object-fit", "scale-down")
-    scale = min(box["width"] / size[0], box["height"] / size[1], picture.evaluate("img => img.naturalWidth") / size[0])
+    return round(box["x"] + pixel[0] * box["width"] / size[0]), round(box["y"] + pixel[1] * box["height"] / size[1])
+
+
+def click_photo(page, pixel, size=(1200, 900)):
+    page.mouse.click(*on_screen(page, pixel, size))
+    answered(page)
+
+
+def click_map(page, pixel):
+    """With the whole of an example's map in view."""
+    box = page.locator("#map").bounding_box()
+    scale = min(box["width"], box["height"]) / 1280
     page.mouse.click(
-        box["x"] + box["width"] / 2 + (click[0] - size[0] / 2) * scale,
-        box["y"] + box["height"] / 2 + (click[1] - size[1] / 2) * scale,
+        box["x"] + box["width"] / 2 + (pixel[0] - 640) * scale, box["y"] + box["height"] / 2 + (pixel[1] - 640) * scale
     )
 
 
 def shown_place(page):
-    expect(page.locator("#result .place")).to_have_text(re.compile(r"-?\d+\.\d+, -?\d+\.\d+"))
-    return tuple(map(float, page.locator("#result .place").inner_text().split(",")))
+    return tuple(map(float, page.locator("#place-decimal").inner_text().split(",")))
 
 
-@pytest.mark.parametrize(
-    ("backend", "layer", "allowed_m"),
-    [("OCGNet", "Click map", 12), ("ReCOT", "Step 1", 12), ("Auto", "Warped photo", 1.5)],
-)
-def test_a_click_on_the_example_gives_its_coordinates(backend, layer, allowed_m, visit, town):
-    page = visit()
-    page.get_by_label(backend, exact=True).check()
-    load_example(page)
-    click_photo(page, town.click)
-    lat, lon = shown_place(page)
-    assert town.metres_off(lat, lon) < allowed_m
-    expect(page.locator("#result")).to_contain_text("Crosspin's own weights, not the papers'")
-    expect(page.locator("#result")).to_contain_text("Verified" if backend == "Auto" else backend)
-
-    plain = page.locator("#map img").get_attribute("src")
-    page.get_by_label(layer).check()
-    expect(page.locator("#map img")).not_to_have_attribute("src", plain)
+def exported(page, suffix, menu="#export"):
     with page.expect_download() as download:
-        page.get_by_text("Download GeoJSON").click()
-    (feature,) = json.loads(Path(download.value.path()).read_text())["features"]
-    assert feature["geometry"]["coordinates"] == pytest.approx([lon, lat], abs=1e-6)
-    assert (feature["properties"]["click_x"], feature["properties"]["click_y"]) == pytest.approx(town.click, abs=4)
+        page.locator(menu).select_option(suffix)
+    return Path(download.value.path())
 
 
-def test_uploads_with_a_turned_photo_and_a_world_file(visit, town, tmp_path, write_photo, write_raster):
-    photo = write_photo(np.rot90(np.asarray(Image.open(town.photo))), orientation=6)
+def record(page):
+    return json.loads(exported(page, ".geojson").read_text("utf-8"))["features"][0]["properties"]
+
+
+def test_it_opens_solved_on_one_screen(visit, town):
+    page = visit()
+    assert town.metres_off(*shown_place(page)) < 1.5
+    expect(page.locator("#result")).to_contain_text("Crosspin's own weights, not the papers'")
+    assert page.evaluate("document.documentElement.scrollHeight <= innerHeight")
+    page.locator("#map .pin.answer").hover()
+    assert town.metres_off(*map(float, page.locator(".gauge.cursor").inner_text().split(","))) < 2.5
+    assert Image.open(exported(page, ".png")).width > 1000
+    assert exported(page, ".tif").read_bytes().startswith(b"II*")
+
+
+def test_a_click_on_a_zoomed_turned_large_photo_is_exact(visit, town, tmp_path, write_photo, write_raster):
+    size, pixel = (4800, 3600), np.round(np.multiply(town.click, 4)) + 0.5
+    photo = write_photo(np.rot90(resize(np.asarray(Image.open(town.photo)), size)), "<b>big.jpg", orientation=6)
     reference = write_raster(town.pixels, "map.png", town.crs, town.transform, driver="PNG", worldfile="YES")
     reference.with_suffix(".prj").write_text(town.crs.to_wkt())
     (tmp_path / "broken.jpg").write_text("not a photo")
 
     page = visit()
-    upload(page, "Upload a photo", tmp_path / "broken.jpg", "broken.jpg is damaged")
-    upload(page, "Upload a photo", photo, "Now upload a satellite image")
-    upload(
-        page, "Upload a satellite image", [reference.with_suffix(end) for end in (".png", ".wld", ".prj")], "Now click"
-    )
+    upload(page, "Open photos", tmp_path / "broken.jpg", "broken.jpg is damaged")
+    upload(page, "Open photos", photo, "Now open a satellite image")
+    upload(page, "Open map", [reference.with_suffix(end) for end in (".png", ".wld", ".prj")], "Now click")
+    while page.locator("#photo img").first.bounding_box()["width"] < 3 * size[0]:
+        page.mouse.move(*on_screen(page, pixel, size))
+        page.mouse.wheel(0, -200)
+        page.wait_for_timeout(150)
+    expect(page.locator("#photo img").last).to_have_js_property("naturalWidth", size[0])
+    click_photo(page, pixel, size)
+    found = record(page)
+    assert (found["click_x"], found["click_y"]) == pytest.approx(pixel, abs=1)
+    assert (found["photo"], town.metres_off(found["lat"], found["lon"]) < 1.5) == ("<b>big.jpg", True)
+
+    page.reload()
+    answered(page, "Verified")
+    assert record(page) == found
+
+
+def test_a_map_without_a_crs_is_given_one(visit, town, write_raster):
+    page = visit()
+    upload(page, "Open map", write_raster(town.pixels, crs=None, transform=town.transform), "Now open a photo")
+    upload(page, "Open photos", town.photo, "give its CRS")
+    page.get_by_text("Georeference", exact=True).click()
+    page.get_by_label("Coordinate system").fill("EPSG:32728")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.locator(".gauge.north")).to_be_visible()
     click_photo(page, town.click)
     assert town.metres_off(*shown_place(page)) < 1.5
 
 
-@pytest.mark.parametrize("window", [(3200, 1800), (420, 900)])
+@pytest.mark.parametrize("window", [(3200, 1800), (400, 850)])
 def test_a_click_lands_on_the_same_pixel_in_any_window(window, visit, town):
     page = visit(*window)
-    load_example(page)
+    click_photo(page, town.cases[1].click)
+    assert town.metres_off(*shown_place(page), town.cases[1]) < 2
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_latest_click_wins(visit, town):
+    page = visit()
+    for case in town.cases[1:]:
+        page.mouse.click(*on_screen(page, case.click))
+    answered(page)
+    assert town.metres_off(*shown_place(page), town.cases[-1]) < 1.5
+
+
+def test_layers_and_recots_steps_rerun_no_model(visit):
+    page, asked = visit(), []
+    page.get_by_label("Backend").select_option("recot")
+    answered(page, "Guess")
+    page.on("request", lambda request: "queue/join" in request.url and asked.append(request))
+    layer = page.locator("#map image")
+    expect(layer).to_have_attribute("href", re.compile(r"Step\+5"))
+    page.get_by_label("Step", exact=True).fill("2")
+    expect(layer).to_have_attribute("href", re.compile(r"Step\+2"))
+    page.get_by_role("button", name="Play").click()
+    expect(page.locator("#step-label")).to_contain_text("step 3")
+    page.get_by_label("Opacity").fill("0.3")
+    expect(page.locator("#map .leaflet-evidence-pane")).to_have_css("opacity", "0.3")
+    assert asked == []
+
+
+def test_compare_shows_every_backend(visit, town):
+    page = visit()
+    page.get_by_role("button", name="Compare").click()
+    rows = page.locator("#comparison tr:has(td)")
+    expect(rows).to_have_count(4)
+    for row in rows.all():
+        assert re.fullmatch(r"[\d.]+ m?s", row.locator("td").nth(3).inner_text())
+        assert town.metres_off(*map(float, row.locator("td").last.inner_text().split(","))) < 15
+    page.get_by_role("button", name="OCGNet").click()
+    page.get_by_label("Click map").check()
+    expect(page.locator("#photo image")).to_be_visible()
+    assert record(page)["backend"] == "ocgnet"
+
+
+def test_points_are_named_kept_saved_and_opened_and_stay_with_their_visitor(visit, town):
+    page, other, name = visit(), visit(), "<img src=x onerror=alert(1)> é"
+    for each, case in ((page, town.cases[1]), (other, town.cases[2])):
+        each.mouse.click(*on_screen(each, case.click))
+    for each, case in ((page, town.cases[1]), (other, town.cases[2])):
+        answered(each)
+        assert town.metres_off(*shown_place(each), case) < 1.5
+    for _ in range(3):
+        page.get_by_role("button", name="Add to points").click()
+    page.get_by_label("Name").first.fill(name)
+    page.get_by_label("Delete").last.click()
+    for each in (page, other):
+        each.reload()
+        answered(each)
+    assert [field.input_value() for field in page.get_by_label("Name").all()] == [name, "Point 2"]
+    expect(other.get_by_label("Name")).to_have_count(0)
+
+    saved = exported(page, ".geojson", "#export-points")
+    upload(other, "Open", saved, "Show")
+    assert exported(other, ".csv", "#export-points").read_text("utf-8") == exported(
+        page, ".csv", "#export-points"
+    ).read_text("utf-8")
+
+
+def test_a_moved_point_is_recorded_as_manual(visit):
+    page = visit()
+    before = record(page)
+    page.locator("#map .pin.answer").drag_to(page.locator("#map"), steps=4)
+    answered(page, "Manual")
+    after = record(page)
+    assert (after["status"], after["found_by"], after["radius_m"], after["click_x"]) == (
+        "guess",
+        "manual",
+        None,
+        before["click_x"],
+    )
+    assert (after["x"], after["y"]) == pytest.approx((640, 640), abs=8)
+
+
+def test_a_search_area_confines_the_answer_and_a_runner_up_can_be_picked(visit, town, write_raster):
+    page = visit()
+    upload(
+        page,
+        "Open map",
+        write_raster(np.tile(town.pixels[200:840], (2, 1, 1)), crs=town.crs, transform=town.transform),
+        "Now open a photo",
+    )
+    upload(page, "Open photos", town.photo, "Now click")
     click_photo(page, town.click)
-    assert town.metres_off(*shown_place(page)) < 1.5
+    first = record(page)
+    page.get_by_role("button", name="Runner-up 1").click()
+    assert abs(record(page)["y"] - first["y"]) == pytest.approx(640, abs=10)
+    for name in ("Whole map", "Search area"):
+        page.get_by_role("button", name=name).click()
+    for corner in ((20, 660), (1260, 1260)):
+        click_map(page, corner)
+    answered(page)
+    assert record(page)["y"] == pytest.approx(town.true_point[1] + 440, abs=10)
 
 
-def test_visitors_get_their_own_answers(visit, town):
-    pages = [visit(), visit()]
-    for page in pages:
-        load_example(page)
-    for page, case in zip(pages, town.cases, strict=False):
-        click_photo(page, case.click)
-    for page, case in zip(pages, town.cases, strict=False):
-        assert town.metres_off(*shown_place(page), case) < 1.5
+@pytest.mark.parametrize("name", ["nadir", "oblique", "street", "panorama"])
+def test_each_example_gives_the_right_answer(name, visit):
+    page, (x1, y1, x2, y2) = visit(), read_cases(EXAMPLES / name / "cases.csv")[0].true_box
+    page.get_by_label("Example").select_option(label=name)
+    answered(page)
+    found = record(page)
+    assert x1 < found["x"] < x2 and y1 < found["y"] < y2
+
+
+def test_a_placed_camera_stands_in_for_the_tags(visit, locator, write_photo):
+    case, page = read_cases(EXAMPLES / "street" / "cases.csv")[0], visit()
+    tagged = locator.locate(case.photo, case.click, case.reference)
+    upload(page, "Open photos", write_photo(np.asarray(Image.open(case.photo))), "Now open a satellite image")
+    upload(page, "Open map", case.reference, "Now click")
+    page.get_by_role("button", name="Place camera").click()
+    turn = np.radians(tagged.heading_deg)
+    for reach in (0, 200):
+        click_map(page, (tagged.camera_x + reach * np.sin(turn), tagged.camera_y - reach * np.cos(turn)))
+    click_photo(page, case.click)
+    expect(page.locator("#facts")).to_contain_text("bearing")
+    found, (x1, y1, x2, y2) = record(page), case.true_box
+    assert x1 < found["x"] < x2 and y1 < found["y"] < y2

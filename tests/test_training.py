@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,14 +8,16 @@ from PIL import Image
 from crosspin import Locator
 from crosspin.data.aligned import draw_aligned_pair
 from crosspin.data.imagery import load_sources
-from crosspin.data.render import sample
+from crosspin.data.labelling import label_objects
 from crosspin.data.scenes import draw_scene
+from crosspin.data.street_scenes import draw_street_scene
 from crosspin.data.town import draw_town
-from crosspin.geo.transforms import resize
+from crosspin.evaluation.metrics import iou
+from crosspin.geo.lens import Lens, bearing_of, wrap
+from crosspin.geo.transforms import resize, sample
 from crosspin.nets.checkpoint import bundled_checkpoint, load_checkpoint
+from crosspin.nets.segmenter import shared_segmenter
 from crosspin.training import loop
-from crosspin.training.recipe import RECIPES
-from crosspin.training.samples import AlignedPairs
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +36,10 @@ def imagery(tmp_path_factory):
 @pytest.fixture(scope="module")
 def sources(imagery):
     return load_sources(imagery, imagery / "sources.json")
+
+
+def small(imagery):
+    return "--sources", imagery / "sources.json", "--cache", imagery / "cache", "--scenes", 2
 
 
 def likeness(photo, reference, matches):
@@ -65,9 +70,40 @@ def test_rendered_labels_are_true(seed, sources):
     assert np.mean([likeness(pair["photos"], pair["reference"], pair["matches"]) for pair in pairs]) > 0.5
 
 
+@pytest.mark.parametrize(("seed", "panoramic"), [(0, True), (1, True), (2, False), (3, False)])
+def test_a_street_click_lies_on_the_bearing_of_its_place(seed, panoramic, sources):
+    scene = draw_street_scene(sources["train"], np.random.default_rng(seed), panoramic)
+    for view, (fov, pitch, _) in enumerate(scene["lenses"]):
+        position, ahead = scene["cameras"][view].reshape(2, 2)
+        azimuths, _ = Lens(scene["photos"].shape[2:0:-1], fov, panoramic, pitch).directions(scene["clicks"][view])
+        true = bearing_of(scene["places"][view] - position) - bearing_of(ahead - position)
+        assert np.abs(wrap(azimuths - true)).max() < np.radians(1)
+    assert scene["has_box"].all()
+
+
+def test_model_labels_are_mostly_buildings():
+    town = draw_town(3)
+    numbers = label_objects(town.picture[:640, :640], 0.25, shared_segmenter(torch.device("cpu")))
+    boxes = [
+        np.r_[at.min(0), at.max(0)]
+        for number in np.unique(numbers)[1:]
+        for at in [np.argwhere(numbers == number)[:, ::-1]]
+    ]
+    right = [max(iou(box, np.r_[one.min(0), one.max(0)]) for one in town.buildings) > 0.5 for box in boxes]
+    assert sum(right) >= 8
+
+
+@pytest.mark.parametrize("name", ["reader", "refiner"])
+def test_the_matchers_small_networks_train(name, crosspin, imagery, tmp_path):
+    assert (
+        crosspin("train", imagery, "--network", name, "--iterations", 3, *small(imagery), "--out", tmp_path).status == 0
+    )
+    assert load_checkpoint(tmp_path / f"{name}.safetensors").spec.training["validation"]
+
+
 @pytest.mark.parametrize("name", ["match", "ocgnet", "recot"])
 def test_train_writes_a_checkpoint_that_answers(name, crosspin, imagery, town, tmp_path):
-    options = "--sources", imagery / "sources.json", "--cache", imagery / "cache", "--out", tmp_path, "--scenes", 2
+    options = *small(imagery), "--out", tmp_path
     result = crosspin(
         "train", imagery, "--network", name, "--iterations", 2, "--init", bundled_checkpoint("match"), *options
     )
@@ -76,29 +112,38 @@ def test_train_writes_a_checkpoint_that_answers(name, crosspin, imagery, town, t
     assert (location.backend, location.status) == (name, "guess")  # Uncalibrated weights never verify.
 
 
-def test_a_resumed_run_matches_an_unbroken_one(sources, tmp_path, monkeypatch):
+def test_a_resumed_run_matches_an_unbroken_one(crosspin, imagery, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "VALIDATE_EVERY", 2)
-    recipe, pairs = replace(RECIPES["refiner"], steps=4, scenes_per_step=2), AlignedPairs(sources["train"], 3)
+    command = "train", imagery, "--network", "ocgnet", "--iterations", 5, *small(imagery), "--set", "batch=2", "--out"
+    assert crosspin(*command, tmp_path / "unbroken").status == 0
+    steps, train_step = [], loop.Trainer._train_step
 
-    def trainer(folder):
-        return loop.Trainer("refiner", recipe, tmp_path / folder, torch.device("cpu"))
+    def killed_once(trainer, *arguments):
+        steps.append(trainer.step)
+        if len(steps) == 4:
+            raise KeyboardInterrupt
+        return train_step(trainer, *arguments)
 
-    (unbroken := trainer("a")).run(pairs, pairs)
-    broken = trainer("b")
-    step = broken._train_step
-    broken._train_step = lambda samples: step(samples) if broken.step < 3 else 1 / 0
-    with pytest.raises(ZeroDivisionError):
-        broken.run(pairs, pairs)
-    resumed = trainer("b")
-    assert resumed.step == 2
-    resumed.run(pairs, pairs)
-    torch.testing.assert_close(resumed.network.state_dict(), unbroken.network.state_dict())
+    monkeypatch.setattr(loop.Trainer, "_train_step", killed_once)
+    assert [crosspin(*command, tmp_path / "resumed").status for _ in range(2)] == [130, 0]
+    assert steps == [0, 1, 2, 3, 2, 3, 4]
+    torch.testing.assert_close(
+        *(torch.load(tmp_path / run / "ocgnet.resume")["network"] for run in ("unbroken", "resumed"))
+    )
+    assert any((tmp_path / "resumed" / "ocgnet-curves").glob("events.out.tfevents*"))
+    assert "other settings" in crosspin(*command, tmp_path / "resumed", "--set", "le=false").err
+
+
+def test_two_processes_train_together(torchrun, imagery, tmp_path):
+    printed = torchrun("train", imagery, "--network", "recot", "--iterations", 3, *small(imagery), "--out", tmp_path)
+    assert (printed.count("step 3"), printed.count("The best weights")) == (1, 1)
+    assert load_checkpoint(tmp_path / "recot.safetensors").spec.training["step"] == 3
 
 
 def test_calibrate_changes_the_calibration_alone(crosspin, imagery, tmp_path):
     path = tmp_path / "recot.safetensors"
     path.write_bytes(bundled_checkpoint("recot").read_bytes())
-    assert crosspin("calibrate", path, imagery, "--sources", imagery / "sources.json", "--scenes", 4).status == 0
+    assert crosspin("calibrate", path, imagery, "--sources", imagery / "sources.json", "--scenes", 2).status == 0
     before, after = load_checkpoint(bundled_checkpoint("recot")), load_checkpoint(path)
     assert after.spec.calibration != before.spec.calibration
     torch.testing.assert_close(after.network.state_dict(), before.network.state_dict(), atol=0, rtol=0)

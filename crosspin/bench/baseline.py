@@ -17,7 +17,7 @@ def _yolo_head(inputs: int, width: int, pairs: int) -> nn.Sequential:
 
 
 class Baseline(nn.Module):
-    """With untrained weights, which take the same time. It gives no answer."""
+    """With untrained weights, which take the same time. Its boxes mean nothing."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class Baseline(nn.Module):
         self.shapes = ((512, 32), (512, 64), (384, 128), (256, 64))
 
     @torch.inference_mode()
-    def forward(self, photo: Tensor, click: Tensor, tile: Tensor) -> None:
+    def forward(self, photo: Tensor, click: Tensor, tile: Tensor) -> Tensor:
         for layers, (channels, side) in zip(self.unused, self.shapes, strict=True):
             layers(tile.new_ones(1, channels, side, side))
-        self.network(photo, click, tile).boxes.cpu()
+        return self.network(photo, click, tile).boxes

@@ -56,7 +56,10 @@ def run_bench(device_name: str | None, repeats: int, checkpoint: Path | None) ->
         photo, tile = (torch.randn(1, 3, side, side, device=device) for side in (PHOTO_SIDE, TILE_SIDE))
         run_baseline = partial(baseline.to(device), photo, photo.new_full((1, 2), PHOTO_SIDE / 2), tile)
         rounds = [
-            (_seconds(run_baseline), {name: _time_pair(locator, pair) for name, locator in locators.items()})
+            (
+                _seconds(lambda: run_baseline().cpu()),
+                {name: _time_pair(locator, pair) for name, locator in locators.items()},
+            )
             for pair in _draw_pairs(Path(scratch), repeats + 1)
         ][1:]  # The first loads the models.
     whole = median(seconds for seconds, _ in rounds)

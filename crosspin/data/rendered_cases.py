@@ -64,7 +64,8 @@ def render_ground_cases(sources: list[Source], scenes: int, folder: Path, seed: 
             hints = replace(hints, camera_x=x, camera_y=y, heading_deg=heading) if hinted else hints
             click, place, box = (tuple(scene[key][view, 0].tolist()) for key in ("clicks", "places", "boxes"))
             photo = _save(picture, folder / f"{name}.png")
-            cases.append(Case(name, photo, reference, click, hints, place, box))
+            kind = "tree" if scene["on_tree"][view, 0] else "building"
+            cases.append(Case(f"{name}-{kind}", photo, reference, click, hints, place, box))
     return cases
 
 

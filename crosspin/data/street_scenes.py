@@ -20,7 +20,7 @@ from crosspin.data.pieces import (
 )
 from crosspin.data.render import StreetCamera, World, render_street
 from crosspin.geo.lens import Lens, bearing_of, towards
-from crosspin.geo.transforms import pixel_centres, resize
+from crosspin.geo.transforms import pixel_centres
 
 SIZES = {False: (392, 294), True: (476, 238)}  # By whether it is a panorama.
 VIEWS = 3
@@ -113,14 +113,18 @@ def _draw_view(
         return None
     position = piece.to_reference(camera.position + origin)
     labels = np.array([width, height]) // CELL * LABELS_PER_CELL
+    photo = vary_appearance(view.picture, random, 0.6)
+    labelled = choose_clicks(seen, places, boxes, (width, height), random)
+    columns, rows = (labelled["clicks"] // 2).astype(int).T
     return {
-        "photos": vary_appearance(resize(view.picture, camera.lens.size), random, 0.6),
+        "photos": photo,
         "matches": places[CELL // 4 :: CELL // 2, CELL // 4 :: CELL // 2].astype(np.float32),
         "kinds": cv2.resize(view.kinds, labels, interpolation=cv2.INTER_NEAREST_EXACT),
         "cameras": np.r_[position, position + towards(np.radians(camera.heading_deg))],
         "lenses": np.array([camera.lens.fov_deg, camera.lens.pitch_deg, camera.height_m]),
-        **(labelled := choose_clicks(seen, places, boxes, (width, height), random)),
+        **labelled,
         "clicks": enlarge * labelled["clicks"],
+        "on_tree": seen[rows, columns] < 0,
     }
 
 

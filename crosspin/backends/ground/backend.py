@@ -10,9 +10,10 @@ import torch
 from crosspin.backends.answer import Answer, Evidence, Layer, Viewpoint
 from crosspin.backends.ground.choice import Choice, Segment, belief_map, choose_objects, peaks
 from crosspin.backends.ground.outlook import Outlook, read_outlook
-from crosspin.backends.ground.pose import STEP_M, Poses, find_poses
-from crosspin.backends.ground.ray import follow, sight
-from crosspin.backends.ground.terrain import CELL_M, Terrain, read_terrain
+from crosspin.backends.ground.pose import Poses, find_poses
+from crosspin.backends.ground.ray import Sighting, follow, sight
+from crosspin.backends.ground.terrain import Terrain, read_terrain
+from crosspin.backends.ground.top_view import CELL_M, PIXEL_M
 from crosspin.backends.match.frames import frame_around
 from crosspin.backends.prior import Prior
 from crosspin.backends.window import Window
@@ -20,13 +21,16 @@ from crosspin.geo.photo import Photo
 from crosspin.geo.transforms import apply, resize, scaling, size_of, warp, whole_cells
 from crosspin.kinds import Kind
 from crosspin.nets.checkpoint import Checkpoint
+from crosspin.nets.device import fast_dtype
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
+from crosspin.nets.inference import for_inference
 from crosspin.nets.reader import COVERS, Reader
+from crosspin.nets.refiner import Refiner
 from crosspin.nets.segmenter import MASK_SIDE, SIDE, shared_segmenter
 
 VIEW_SIDE = 224
 SEGMENTED_M, SEGMENTED_LATTICE_M = 110, 30
-RADIUS_HOLDS = 0.9
+RADIUS_HOLDS, LEAST_SPREAD_M = 0.9, 4
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,11 @@ class Pair:
 
 
 class GroundBackend:
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, outlines: bool) -> None:
-        assert isinstance(checkpoint.network, Reader)
+    def __init__(self, checkpoint: Checkpoint, refiner: Checkpoint, device: torch.device, outlines: bool) -> None:
+        assert isinstance(checkpoint.network, Reader) and isinstance(refiner.network, Refiner)
         self.checkpoint, self._device, self._outlines = checkpoint, device, outlines
         self._reader = checkpoint.network.to(device)
+        self._refiner = for_inference(refiner.network, device).to(fast_dtype(device))
 
     @torch.inference_mode()
     def ground_odds(self, photo: Photo) -> float:
@@ -50,75 +55,69 @@ class GroundBackend:
         return self._reader.from_ground(shared_dinov2(self._device)(picture[None]).float()).item()
 
     def encode_reference(self, window: Window) -> Terrain:
-        return read_terrain(window, self._reader, self._device)
+        return read_terrain(window, self._reader, self._refiner, self._device)
 
     def prepare_pair(self, window: Window, terrain: Terrain, photo: Photo, prior: Prior) -> Pair:
         window.progress("Finding the camera", 0.9)
         assert prior.lens is not None
         outlook = read_outlook(photo, prior.lens, self._reader, self._device)
-        poses = find_poses(terrain, outlook, prior)
-        picture, trust = outlook.top_view(outlook.height_m)
-        frame = frame_around(poses.positions[0], math.degrees(poses.headings[0]), CELL_M, size_of(picture))
+        poses = find_poses(terrain, outlook, prior, self._refiner)
+        (picture, trust), (position, heading, _, _) = outlook.top_view(PIXEL_M), poses.likeliest(poses.weights)
+        frame = frame_around(position, math.degrees(heading), PIXEL_M, size_of(picture))
         layers = (
-            Layer("Camera likelihood", poses.heat / poses.heat.max(), terrain.to_plane @ scaling(STEP_M, poses.corner)),
+            Layer("Camera likelihood", poses.heat / poses.heat.max(), terrain.to_plane @ scaling(1, poses.corner)),
             Layer(
                 "Warped photo",
-                np.dstack([picture, np.asarray(255 * trust**0.3, np.uint8)]),
+                np.dstack([picture, np.asarray(255 * trust.clip(0, 1) ** 0.3, np.uint8)]),
                 terrain.to_plane @ frame.to_plane,
             ),
         )
         return Pair(outlook, poses, prior, layers)
 
     def locate(self, window: Window, terrain: Terrain, pair: Pair, click: np.ndarray) -> Answer:
-        seen, poses, unit = sight(pair.outlook, click), pair.poses, terrain.to_plane[0, 0]
+        seen, poses = sight(pair.outlook, click), pair.poses
         evidence = Evidence(window.reference.to_file, np.array(window.box), pair.layers)
         if seen.kinds[Kind.SKY] > 0.75:
             note = "The click is on the sky, which has no place on the map."
-            return Answer("not_found", "match", notes=(note,), evidence=evidence, registered=True, ground=True)
+            return Answer("not_found", "match", notes=(note,), evidence=evidence, ground=True)
 
         places, odds = follow(terrain, poses, seen, pair.outlook.height_m)
         belief = belief_map(terrain, places, odds)
-        # The click is evidence too: the likeliest pose is the one that also has such a thing on its bearing.
-        best = int(odds.sum(1).argmax())
-        camera, (position_error, heading_error) = poses.positions[best], poses.errors()
-        viewpoint = Viewpoint(
-            apply(terrain.to_plane, camera),
-            math.degrees(poses.headings[best]),
-            math.degrees(poses.headings[best] + seen.azimuth),
-            pair.outlook.lens.fov_deg,
-            position_error * unit,
-            heading_error,
-        )
         heat = Layer("Likelihood", belief / (belief.max() + 1e-12), terrain.to_plane @ scaling(CELL_M))
-        lost = Answer("not_found", "match", evidence=replace(evidence, layers=(heat, *pair.layers)), ground=True)
+        evidence = replace(evidence, layers=(heat, *pair.layers))
         if belief.sum() < 0.1:
-            return replace(lost, notes=("The clicked place seems to be beyond the map's edge.",), viewpoint=viewpoint)
+            note = "The clicked place seems to be beyond the map's edge."
+            viewpoint = _viewpoint(terrain, pair, seen, odds.sum(1))
+            return Answer("not_found", "match", notes=(note,), evidence=evidence, viewpoint=viewpoint, ground=True)
 
         choices: list[Choice | None] = []
         if seen.kind in COVERS:
             segment = self._segmenter(window, terrain) if self._outlines else None
-            choices += choose_objects(terrain, belief, seen, camera, segment)
-        answers = [self._answer(terrain, pair, places, odds, belief, choice) for choice in choices or [None]]
-        found = replace(answers[0], evidence=lost.evidence, viewpoint=viewpoint, runners_up=tuple(answers[1:]))
-        return replace(found, notes=_notes(pair.prior, terrain, bool(choices), seen.kind))
+            choices += choose_objects(terrain, belief, seen, poses.likeliest(odds.sum(1))[0], segment)
+        notes = _notes(pair.prior, terrain, bool(choices), seen.kind)
+        best, *others = (
+            replace(self._answer(terrain, pair, seen, (places, odds), belief, choice), notes=notes)
+            for choice in choices or [None]
+        )
+        return replace(best, evidence=evidence, runners_up=tuple(others))
 
     def _answer(
         self,
         terrain: Terrain,
         pair: Pair,
-        places: np.ndarray,
-        odds: np.ndarray,
+        seen: Sighting,
+        rays: tuple[np.ndarray, np.ndarray],
         belief: np.ndarray,
         choice: Choice | None,
     ) -> Answer:
-        point = choice.point if choice else peaks(belief, 1)[0]
+        (places, odds), point = rays, choice.point if choice else peaks(belief, 1)[0]
         distances = np.linalg.norm(places - point, axis=-1).ravel()
         order = distances.argsort()
         reach = float(distances[order[np.searchsorted(odds.ravel()[order].cumsum(), RADIUS_HOLDS)]])
-        spread = math.hypot(reach, 2 * pair.poses.errors()[0])
+        spread = math.hypot(reach, LEAST_SPREAD_M)
         near = max(float(odds.ravel()[distances < 8].sum()), choice.mass if choice else 0)
         measures = {
-            "mass": near * pair.poses.share**0.5,
+            "mass": near,
             "spread": spread,
             "looseness": math.log(spread),
             "placed": float(pair.prior.position is not None),
@@ -133,6 +132,8 @@ class GroundBackend:
             radius=(calibration.radius(spread) or spread) * terrain.to_plane[0, 0],
             confidence=measures["mass"] if confidence is None else confidence,
             measures=measures,
+            # The click is evidence too: the camera is where such a thing lies on its bearing.
+            viewpoint=_viewpoint(terrain, pair, seen, (odds / (1 + (distances.reshape(odds.shape) / 5) ** 4)).sum(1)),
             ground=True,
         )
 
@@ -158,6 +159,18 @@ class GroundBackend:
             return list(zip(masks, scores.ravel().tolist(), strict=True))
 
         return segment
+
+
+def _viewpoint(terrain: Terrain, pair: Pair, seen: Sighting, weights: np.ndarray) -> Viewpoint:
+    position, heading, position_error, heading_error = pair.poses.likeliest(weights)
+    return Viewpoint(
+        apply(terrain.to_plane, position),
+        math.degrees(heading),
+        math.degrees(heading + seen.azimuth),
+        pair.outlook.lens.fov_deg,
+        position_error * terrain.to_plane[0, 0],
+        heading_error,
+    )
 
 
 def _notes(prior: Prior, terrain: Terrain, has_object: bool, kind: Kind) -> tuple[str, ...]:

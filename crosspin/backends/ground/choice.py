@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from crosspin.backends.ground.ray import Sighting
-from crosspin.backends.ground.terrain import CELL_M, Terrain
+from crosspin.backends.ground.terrain import Terrain
+from crosspin.backends.ground.top_view import CELL_M
 from crosspin.geo.lens import bearing_of, wrap
 from crosspin.geo.transforms import size_of
 from crosspin.kinds import Kind
@@ -16,7 +17,7 @@ from crosspin.nets.reader import COVERS
 
 PROMPTS = 3
 INSIDE_M = 2.0  # A ray ends on an object's near side, and a prompt must be on its top.
-USUAL_AREAS_M2 = {Kind.TREE: (70, 1.2), Kind.BUILDING: (350, 1.5)}  # The median, and the spread of the logarithm.
+USUAL_AREAS_M2 = {Kind.TREE: (60, 1.0), Kind.BUILDING: (350, 1.5)}  # The median, and the spread of the logarithm.
 # From (points, 2) places to masks on the terrain's grid, and a score for each.
 Segment = Callable[[np.ndarray], list[tuple[np.ndarray, float]]]
 
@@ -99,8 +100,8 @@ def _weigh(
     purity, ring = float(cover[part][inside > 0].mean()), cover[part][near & (inside == 0)]
     median, spread = USUAL_AREAS_M2[seen.kind]
     odd_size = math.log(area * CELL_M**2 / median) / (spread + (not scaled))
-    merit = math.log(mass) + 2 * math.log(purity + 0.05) + math.log(score + 0.05) - odd_size**2 / 2
-    merit += _width_fit(outline, hit, seen, camera) - 1.5 * (float(ring.mean()) if ring.size else 0)
+    merit = 1.5 * math.log(mass * (purity + 0.05) * (score + 0.05)) - odd_size**2 / 2
+    merit += 0.6 * _width_fit(outline, hit, seen, camera) - 1.5 * (float(ring.mean()) if ring.size else 0)
     return Choice(outline, point, mass, merit) if len(outline) > 2 else None
 
 
@@ -113,4 +114,4 @@ def _width_fit(outline: np.ndarray, hit: np.ndarray, seen: Sighting, camera: np.
             0.0, math.log((sum(side for side in seen.sides if side < math.inf) + 0.3) / (np.ptp(turns) + 0.02))
         )
     ratio = math.log((np.ptp(turns) + 0.05) / (shown + 0.05))
-    return -min(1.0 * abs(ratio), 1.5)
+    return -min(abs(ratio), 1.5)

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import torch
 
-from crosspin.backends.ground.terrain import CELL_M
 from crosspin.geo.lens import Lens, bearing_of
 from crosspin.geo.photo import Photo
 from crosspin.geo.transforms import pixel_centres, resize, size_of, whole_cells
@@ -40,10 +39,10 @@ class Outlook:
         parts = [np.ascontiguousarray(layers[..., first : first + 4]) for first in range(0, count, 4)]
         return np.dstack([cv2.remap(part, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for part in parts]) * seen
 
-    def top_view(self, height_m: float) -> tuple[np.ndarray, np.ndarray]:
-        """The ground around the camera from above, its heading up, and how far each cell can be trusted."""
-        side, finer = 2 * round(TOP_VIEW_M / CELL_M) + 1, 3
-        offsets = (pixel_centres((finer * side,) * 2) / finer - side / 2) * CELL_M
+    def top_view(self, pixel_m: float) -> tuple[np.ndarray, np.ndarray]:
+        """The ground around the camera from above, its heading up, and how far each pixel can be trusted."""
+        side, finer, height_m = round((2 * TOP_VIEW_M + 1) / pixel_m), 2, self.height_m
+        offsets = (pixel_centres((finer * side,) * 2) / finer - side / 2) * pixel_m
         ranges = np.linalg.norm(offsets, axis=-1)
         directions = bearing_of(offsets), -np.arctan2(height_m, ranges)
         ground = self.look(self.kinds[..., Kind.GROUND, None], *directions)[..., 0]

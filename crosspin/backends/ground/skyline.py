@@ -3,13 +3,13 @@
 import numpy as np
 
 from crosspin.backends.ground.outlook import Outlook
-from crosspin.backends.ground.terrain import UNSEEN_COVER
 from crosspin.geo.lens import towards
 from crosspin.nets.reader import COVERS
 
 BEARINGS = np.radians(np.arange(0, 360, 5))
 RANGES_M = np.geomspace(3, 70, 22)
 USUAL_HEIGHTS_M = np.asarray([8.5, 8.0], np.float32)  # Of a tree and of a building.
+UNSEEN_COVER = (0.15, 0.12)  # Of the same two, beyond the map.
 ELEVATIONS = np.radians(np.arange(0.5, 60, 1))
 FLOOR = np.float32(np.radians(4))  # Differences between heights below this hardly count.
 
@@ -28,7 +28,7 @@ def seen_skyline(outlook: Outlook) -> tuple[np.ndarray, np.ndarray, float]:
 def foretold_skylines(cover: np.ndarray, cell_m: float, part: tuple[slice, slice], top: float) -> np.ndarray:
     """(rows, columns, 2, bearings) log heights, for a camera in each cell of `part` of the cover."""
     margin = int(RANGES_M[-1] / cell_m) + 1
-    sure = np.clip(1.4 * cover - 0.2, 0, 1)
+    sure = np.clip(2 * cover - 0.7, 0, 1)  # Faint cover along a whole ray would add up to a wall.
     padded = [np.pad(sure[..., kind], margin, constant_values=UNSEEN_COVER[kind] / 2) for kind in range(2)]
     rises = np.minimum(np.arctan((USUAL_HEIGHTS_M - 2) / RANGES_M[:, None]), top).astype(np.float32)
     down, across = part

@@ -1,0 +1,85 @@
+"""How well the ground around the camera, seen from above, fits the map at every position and heading."""
+
+import cv2
+import numpy as np
+import torch
+from scipy import fft
+
+from crosspin.backends.ground.outlook import Outlook
+from crosspin.backends.ground.skyline import BEARINGS
+from crosspin.geo.transforms import resize, size_of
+from crosspin.nets.refiner import STRIDE, Refiner
+
+PIXEL_M = 1 / STRIDE  # Of pictures, so that the refiner describes each metre.
+CELL_M = 0.5
+TEXTURES = 16  # The refiner's main directions on this map.
+# Log-likelihood for full agreement in: unpaved against paved, fine and broad brightness, open ground, and texture.
+WEIGHTS = np.array([15, 50, 9, 4, *[70] * TEXTURES], np.float32)
+
+
+def describe_map(
+    picture: np.ndarray, cover: np.ndarray, valid: np.ndarray, refiner: Refiner
+) -> tuple[np.ndarray, np.ndarray]:
+    """Features for each metre, and the directions of texture that they use. `cover` and `valid` are at CELL_M."""
+    open_ground = (np.clip(1 - cover.sum(-1), 0, 1) * valid).astype(np.float32)
+    grid = size_of(picture) // STRIDE
+    texture = _texture(refiner, picture[None])[0]
+    texture -= texture.mean((0, 1))
+    spread = texture[::2, ::2].reshape(-1, texture.shape[-1])
+    directions = np.linalg.eigh(spread.T @ spread)[1][:, -TEXTURES:]
+    looks = np.dstack([_looks(resize(picture, size_of(cover)), open_ground), -0.3 * cover[..., 0] - cover[..., 1]])
+    return np.dstack([resize(looks, grid), texture @ directions * resize(open_ground, grid)[..., None]]), directions
+
+
+def top_view_fit(
+    mapped: np.ndarray, directions: np.ndarray, outlook: Outlook, refiner: Refiner, part: tuple[slice, slice]
+) -> np.ndarray:
+    """(headings, rows, columns) log-likelihoods, for a camera in each metre of `part`."""
+    picture, trust = outlook.top_view(PIXEL_M)
+    side = len(picture) // STRIDE
+    trust = np.clip(resize(trust, (2 * side,) * 2), 0, 1)
+    looks = _looks(resize(picture, size_of(trust)), trust)
+    looks -= trust[..., None] * looks.sum((0, 1)) / (trust.sum() + 1e-6) * np.array([0.5, 1, 1], np.float32)
+    looks = np.dstack([looks, trust])
+
+    reach, (down, across) = side // 2, part
+    around = np.pad(mapped, ((reach, reach), (reach, reach), (0, 0)))
+    around = around[down.start : down.stop + 2 * reach, across.start : across.stop + 2 * reach] * WEIGHTS
+    shape = [fft.next_fast_len(length, real=True) for length in around.shape[:2]]
+    spectrum, fits = fft.rfft2(np.moveaxis(around, -1, 0), shape), []
+    for heading in np.degrees(BEARINGS):
+        turned = resize(_turn(looks, heading, cv2.BORDER_CONSTANT), (side, side))
+        texture = _texture(refiner, _turn(picture, heading, cv2.BORDER_REFLECT)[None])[0] @ directions
+        seen = np.moveaxis(np.dstack([turned, texture * turned[..., 3:]]), -1, 0)
+        fit = fft.irfft2((spectrum * fft.rfft2(seen, shape).conj()).sum(0), shape)
+        fits.append(fit[: down.stop - down.start, : across.stop - across.start])
+    return np.stack(fits) / np.float32(0.45 * side**2)  # As a mean over a full disc.
+
+
+def _turn(values: np.ndarray, heading_deg: float, border: int) -> np.ndarray:
+    turn = cv2.getRotationMatrix2D(((len(values) - 1) / 2,) * 2, -heading_deg, 1)
+    return cv2.warpAffine(values, turn, values.shape[:2], borderMode=border)
+
+
+def _texture(refiner: Refiner, pictures: np.ndarray) -> np.ndarray:
+    return refiner(torch.from_numpy(pictures).to(refiner.out.weight.device)).movedim(1, -1).cpu().numpy()
+
+
+def _looks(picture: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(rows, columns, 3), from -1 to 1, each relative to the picture's own light; zero where `weights` are."""
+    lab = cv2.cvtColor(picture.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+    trusted = weights > 0.5 * weights.max()
+    if not trusted.any():
+        return np.zeros_like(lab)
+
+    def blur(values: np.ndarray, metres: float) -> np.ndarray:
+        total, share = (cv2.GaussianBlur(layer, (0, 0), metres / CELL_M) for layer in (values * weights, weights))
+        return total / (share + 1e-4)
+
+    warmth = blur(lab[..., 2] - 0.3 * lab[..., 1], 0.5)
+    paved, unpaved = np.percentile(warmth[trusted], (25, 95)).tolist()
+    half = min(max((unpaved - paved) / 2, 3), 9)
+    light = np.log(lab[..., 0] + 12)
+    fine, middle, broad = (blur(light, metres) for metres in (0.35, 1.5, 8))
+    bands = [band / (band[trusted].std() + 0.02) for band in (fine - middle, middle - broad)]
+    return np.tanh(np.dstack([2 * ((warmth - paved) / half - 1), *bands])) * weights[..., None]
