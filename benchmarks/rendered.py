@@ -49,11 +49,16 @@ def on_objects(sources: list[Source], scenes: int, folder: Path) -> list[Case]:
     return [case for case in render_cases(sources, scenes, folder, SEED) if case.true_box]
 
 
+def middle(photo: Path) -> tuple[float, float]:
+    width, height = Image.open(photo).size
+    return width / 2, height / 2
+
+
 def drone(sources: list[Source], folder: Path) -> None:
     cases = on_objects(sources, 90, folder)
     for name in NETWORKS:
         locator = Locator(name)
-        both = [one for case in cases for one in (case, replace(case, click=np.divide(Image.open(case.photo).size, 2)))]
+        both = [one for case in cases for one in (case, replace(case, click=middle(case.photo)))]
         outcomes = evaluate(locator, both)
         show(name, outcomes[::2])
         show(f"{name}, click at the centre", outcomes[1::2])

@@ -1,23 +1,18 @@
 """From a photo, a click and a reference to a `Location`."""
 
-import math
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from crosspin.backends.answer import Answer
 from crosspin.backends.ground import GroundBackend
-from crosspin.backends.ground.area import NowhereToLook, ground_box
 from crosspin.backends.match import MatchBackend
 from crosspin.backends.network import NetworkBackend
-from crosspin.backends.prior import gather_prior, stated_view
-from crosspin.backends.protocol import Backend, Question
-from crosspin.backends.search import search
-from crosspin.backends.window import Progress, Window, search_boxes
+from crosspin.backends.prior import gather_prior
+from crosspin.backends.protocol import Backend
+from crosspin.backends.routing import Router
+from crosspin.backends.window import Progress
 from crosspin.cache import Cache
 from crosspin.errors import CheckpointError, InputError
-from crosspin.geo.photo import Photo
 from crosspin.hints import BACKENDS, NETWORKS, Hints
 from crosspin.inputs import Inputs
 from crosspin.location import Location, Sources
@@ -28,7 +23,6 @@ from crosspin.revise import intersect
 
 CACHE_BYTES = 800 << 20
 MOST_STEPS = 32
-SURELY_GROUND = 1.5  # Log-odds.
 
 
 class Locator:
@@ -77,27 +71,8 @@ class Locator:
         point = picture.check_click(click)
         reference_key, raster = self.inputs.open_reference(reference, given)
         prior = gather_prior(picture, raster, given)
-
-        def questions(boxes: Iterable[tuple[float, ...]], ground: bool) -> list[Question]:
-            windows = (Window(raster, reference_key, box, self._stages, progress) for box in boxes)
-            return [Question(window, picture, photo_key, replace(prior, ground=ground), point) for window in windows]
-
-        def search_map(backend: str, ground: bool = False) -> Answer:
-            return search(backend, self._backend, questions(search_boxes(raster, prior, given.search_area), ground))
-
-        def follow_bearing() -> Answer:
-            try:
-                return questions([ground_box(raster, prior, given.search_area)], True)[0].ask(self._ground)
-            except NowhereToLook as reason:
-                return Answer("not_found", "match", notes=(str(reason),), ground=True)
-
-        odds = self._ground_odds(photo_key, picture, given)
-        if name in NETWORKS or odds <= 0:
-            answer = search_map(name, odds > 0)
-        else:
-            # A drone photo that shows the horizon can pass for one from the ground, but only it will register.
-            aerial = search_map("match") if odds < SURELY_GROUND else None
-            answer = aerial if aerial and aerial.registered else follow_bearing()
+        files = picture, photo_key, raster, reference_key
+        answer = Router(*files, given, prior, self._backend, self._ground, self._stages, progress).answer(name, point)
         provenance: dict[str, Any] = {"photo": Path(photo).name, "reference": Path(reference).name, "backend": name}
         provenance["sources"] = Sources(Path(photo).absolute(), Path(reference).absolute(), given)
         provenance["checkpoint"] = self._weights_of(answer.source, answer.ground).path.name
@@ -107,15 +82,9 @@ class Locator:
         """Where the bearings of one object cross, from its locations in two or more ground photos on this reference."""
         return intersect(locations, self.inputs.open_reference(reference, Hints(**hints))[1])
 
-    def _ground_odds(self, photo_key: Hashable, photo: Photo, hints: Hints) -> float:
-        if view := stated_view(photo, hints):
-            return math.inf if view == "ground" else -math.inf
-        return self._stages.get(("view", photo_key), lambda: self._ground.ground_odds(photo))
-
     def _weights_of(self, backend: str, ground: bool) -> Checkpoint:
-        return (self._ground if ground and backend == "match" else self._backend(backend)).checkpoint
+        return (self._ground() if ground and backend == "match" else self._backend(backend)).checkpoint
 
-    @property
     def _ground(self) -> GroundBackend:
         def build() -> GroundBackend:
             return GroundBackend(self._checkpoint("reader"), self._checkpoint("refiner"), self.device, self._outlines)

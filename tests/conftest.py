@@ -12,7 +12,7 @@ import rasterio
 from PIL import Image
 from rasterio.transform import from_origin
 from rasterio.warp import transform as reproject
-from serving import served
+from servers import served
 
 from crosspin import Locator
 from crosspin.bundled import EXAMPLES

@@ -9,7 +9,7 @@ import httpx
 import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
-from serving import served
+from servers import served
 
 from app import uploads
 from crosspin import InputError
