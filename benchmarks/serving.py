@@ -26,7 +26,3 @@ def serve() -> Iterator[tuple[str, int]]:
 
 def memory_gb(process: int, kind: str = "VmRSS") -> float:
     return int(re.findall(rf"{kind}:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1e6
-
-
-def peak_gb(process: int) -> float:
-    return memory_gb(process, "VmHWM")

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from gradio_client import Client, handle_file
-from serving import memory_gb, peak_gb, serve
+from serving import memory_gb, serve
 
 from crosspin.data.cases import read_cases
 from crosspin.data.example import draw_example
@@ -39,9 +39,8 @@ def main(clicks: int, root: Path) -> None:
         started = time.perf_counter()
         with ThreadPoolExecutor(VISITORS) as pool:
             right = sum(pool.map(visit, range(VISITORS)))
-        print(
-            f"{right} of {len(memory)} within 5 m, in {time.perf_counter() - started:.0f} s; peak {peak_gb(process):.2f} GB"
-        )
+        print(f"{right} of {len(memory)} within 5 m, in {time.perf_counter() - started:.0f} s")
+        print(f"peak {memory_gb(process, 'VmHWM'):.2f} GB")
     print("GB after each eighth:", *(f"{value:.2f}" for value in memory[clicks - 1 :: clicks]))
 
 

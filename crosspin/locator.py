@@ -18,6 +18,7 @@ from crosspin.inputs import Inputs
 from crosspin.location import Location, Sources
 from crosspin.nets.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint
 from crosspin.nets.device import choose_device
+from crosspin.nets.on_tokens import OnTokens
 from crosspin.report import report
 from crosspin.revise import intersect
 
@@ -102,7 +103,10 @@ class Locator:
         def build() -> Backend:
             if name in NETWORKS:
                 return NetworkBackend(self._checkpoint(name), self.device)
-            return MatchBackend(self._checkpoint(name), self._checkpoint("refiner"), self.device, self._outlines)
+            proposer = load_checkpoint(bundled_checkpoint("ocgnet")).network
+            assert isinstance(proposer, OnTokens)
+            extent = proposer.extent if self._outlines else None
+            return MatchBackend(self._checkpoint(name), self._checkpoint("refiner"), self.device, extent)
 
         return self._backends.get(name, build)
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from crosspin.nets.dinov2 import CHANNELS
 from recot.layers import cell_centres
+from recot.loss import box_iou
 
 WIDTH, LIKENESS_WIDTH = 96, 48
 DILATIONS = (1, 2, 3, 1, 1)
@@ -55,3 +56,17 @@ def to_boxes(terms: Tensor) -> Tensor:
     offset, log_half = terms.flatten(2).mT.chunk(2, -1)
     centre = cell_centres(terms) + offset
     return torch.cat([centre - log_half.exp(), centre + log_half.exp()], -1)
+
+
+def consensus(terms: Tensor, likelihoods: Tensor) -> tuple[Tensor, Tensor]:
+    """For each of (batch, count, rows, columns) likelihoods: its best cell's box, and the box that cells agree on.
+
+    Every cell of an object proposes that object's box, and their mean is better than any one of them.
+    """
+    boxes, centres, weights = to_boxes(terms), cell_centres(terms), likelihoods.flatten(2)
+    best = weights.argmax(-1)
+    apart = (centres - centres[best][..., None, :]).abs().amax(-1)
+    start = (F.normalize(weights * (apart <= 1), 1, -1) @ boxes)[:, :, None]
+    inside = ((centres > start[..., :2]) & (centres < start[..., 2:])).all(-1) | (apart == 0)
+    votes = (box_iou(start, boxes[:, None]).square() + 1e-6) * inside
+    return boxes.take_along_dim(best[..., None], 1), F.normalize(votes, 1, -1) @ boxes

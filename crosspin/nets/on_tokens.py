@@ -1,14 +1,14 @@
 """The bundled configuration: OCGNet or ReCOT over the frozen tokens, with two options that are in neither paper."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
 from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.dinov2 import PATCH
-from crosspin.nets.extent import Extent
+from crosspin.nets.extent import Extent, consensus
 from crosspin.nets.layout import layout_votes
 from ocgnet import OCGNet, OCGNetOutput
 from recot import ReCOT, ReCOTOutput
@@ -60,6 +60,20 @@ def locate(
             prior = network.log_vote_gain.exp() * votes
         proposals = None if network.extent is None else reference[1]
         reference, photo = reference[2:], photo[1:]
+    voting = None if network.training else proposals
     if isinstance(core, OCGNet):
-        return core.locate(reference, photo, clicks, ground, prior, proposals), votes
-    return core.locate(reference, photo, clicks, None, prior, proposals), votes
+        found = core.locate(reference, photo, clicks, ground, prior, proposals)
+        return replace(found, boxes=_agreed(found.boxes[:, None], found.likelihood[:, None], voting)[:, 0]), votes
+    steps = core.locate(reference, photo, clicks, None, prior, proposals)
+    return replace(steps, step_boxes=_agreed(steps.step_boxes, steps.step_likelihoods, voting)), votes
+
+
+def _agreed(boxes: Tensor, likelihoods: Tensor, proposals: Tensor | None) -> Tensor:
+    """The network's own adjustments, carried over from one cell's proposal to the consensus."""
+    if proposals is None:
+        return boxes
+    with torch.autocast(boxes.device.type, enabled=False):
+        own, agreed = (PATCH * found for found in consensus(proposals, likelihoods))
+    # As shares of the size, so that a box cannot turn inside out.
+    own_size, size = ((found[..., 2:] - found[..., :2]).repeat(1, 1, 2) for found in (own, agreed))
+    return agreed + (boxes - own) / own_size * size

@@ -21,6 +21,7 @@ from crosspin.nets.checkpoint import Checkpoint
 from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.device import fast_dtype
 from crosspin.nets.dinov2 import PATCH
+from crosspin.nets.extent import Extent
 from crosspin.nets.inference import for_inference
 from crosspin.nets.refiner import Refiner
 from crosspin.nets.tiling import blend, tiles
@@ -40,9 +41,12 @@ class Pair:
 
 
 class MatchBackend:
-    def __init__(self, checkpoint: Checkpoint, refiner: Checkpoint, device: torch.device, outlines: bool) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, refiner: Checkpoint, device: torch.device, extent: Extent | None
+    ) -> None:
+        """`extent` helps to choose outlines; without it there are none."""
         assert isinstance(checkpoint.network, Descriptor) and isinstance(refiner.network, Refiner)
-        self.checkpoint, self._device, self._outlines = checkpoint, device, outlines
+        self.checkpoint, self._device, self._extent = checkpoint, device, extent and extent.to(device)
         self._descriptor = checkpoint.network.to(device)
         self._refiner = for_inference(refiner.network, device).to(fast_dtype(device))
 
@@ -84,7 +88,7 @@ class MatchBackend:
         if not best.registered and (best.point is None or not best.plausible):
             return replace(lost, runners_up=others if best.point is None else (best, *others))
         best = replace(best, evidence=pair.evidence, notes=best.notes + _gps_note(window, pair), runners_up=others)
-        if best.point is None or not self._outlines:
+        if best.point is None or self._extent is None:
             return best
         return self._with_outline(window, correlator, pair, best, click)
 
@@ -95,7 +99,8 @@ class MatchBackend:
 
         def encode() -> Segments:
             window.progress("Outlining the object", 0.95)
-            return encode_segments(correlator, camera, self._device)
+            assert self._extent is not None
+            return encode_segments(correlator, camera, window.tokens(self._device), self._extent)
 
         segments = window.cache.get(("segments", pair.key), encode)
         on_plane = to_ground(camera, click)

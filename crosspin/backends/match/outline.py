@@ -9,15 +9,22 @@ from torch import Tensor
 
 from crosspin.backends.match.correlation import Correlator
 from crosspin.backends.match.frames import Frame, frame_around, view_extent
+from crosspin.backends.window import Tokens
 from crosspin.geo.camera import Camera
-from crosspin.geo.transforms import apply, resize, scaling, warp
+from crosspin.geo.transforms import apply, apply_to_box, resize, scaling, size_of, warp
+from crosspin.nets.dinov2 import PATCH
+from crosspin.nets.extent import Extent, consensus
 from crosspin.nets.segmenter import MASK_SIDE, SIDE, shared_segmenter
+from recot.layers import cell_centres
+from recot.loss import box_iou
 
 MARGIN = 1.5  # Objects reach beyond the photo.
 MOST_ENLARGED = 2  # In a map that is blown up further, the segmenter sees only parts.
 LEAST_OVERLAP = 0.3
-LARGEST_SHARE = 0.75  # Of the photo; more is the background.
-SIZE_PREFERENCE = 0.5  # People mean the building, not one side of its roof.
+LARGEST_SHARE = 0.75  # Of the photo; more is the background, unless it is the proposed object.
+CONTEXT_CELLS = 6
+PROPOSAL_DOUBT = 0.1  # A mask that is nothing like the proposed box keeps this much of its merit.
+SIZE_PREFERENCE = 0.25  # People mean the building, not one side of its roof.
 
 
 @dataclass(frozen=True)
@@ -25,9 +32,11 @@ class Segments:
     frame: Frame
     map_features: list[Tensor]
     photo_features: list[Tensor]
+    proposals: Tensor  # What `Extent` makes of the tokens around the frame.
+    to_cells: np.ndarray  # From the plane to those tokens.
 
 
-def encode_segments(correlator: Correlator, camera: Camera, device: torch.device) -> Segments:
+def encode_segments(correlator: Correlator, camera: Camera, tokens: Tokens, propose: Extent) -> Segments:
     centre, extent = view_extent(camera)
     pixel = max(MARGIN * extent.max() / SIDE, correlator.reference.pixel_size / MOST_ENLARGED)
     frame = frame_around(centre, 0, pixel, np.array([SIDE, SIDE]))
@@ -35,7 +44,13 @@ def encode_segments(correlator: Correlator, camera: Camera, device: torch.device
         correlator.reference.read_frame(frame.to_plane, frame.size).picture,
         resize(correlator.photo.at_least(SIDE), frame.size),
     )
-    return Segments(frame, *map(shared_segmenter(device).encode, pictures))
+    to_cells = np.linalg.inv(tokens.to_plane @ scaling(PATCH))
+    around, limit = apply_to_box(to_cells @ frame.to_plane, (0, 0, SIDE, SIDE)), size_of(tokens.valid.cpu().numpy())
+    left, top = np.clip(around[:2] - CONTEXT_CELLS, 0, limit - 1).astype(int)
+    right, bottom = np.clip(around[2:] + CONTEXT_CELLS, (left + 1, top + 1), limit).astype(int)
+    proposals = propose(tokens.values[..., top:bottom, left:right].float()).cpu()
+    map_features, photo_features = map(shared_segmenter(tokens.values.device).encode, pictures)
+    return Segments(frame, map_features, photo_features, proposals, scaling(1, (-left, -top)) @ to_cells)
 
 
 def outline_object(segments: Segments, camera: Camera, click: np.ndarray, point: np.ndarray) -> np.ndarray | None:
@@ -57,12 +72,25 @@ def outline_object(segments: Segments, camera: Camera, click: np.ndarray, point:
     mapped = whole * covered
     shared = mapped @ seen.T
     overlap = shared / (mapped.sum(1)[:, None] + seen.sum(1) - shared + 1)
-    overlap[(overlap < LEAST_OVERLAP) | (whole.sum(1) > LARGEST_SHARE * covered.sum())[:, None]] = 0
+    proposed = _like_proposal(segments, map_logits > 0, point)
+    background = (whole.sum(1) > LARGEST_SHARE * covered.sum()) & (proposed < 0.5)
+    overlap[(overlap < LEAST_OVERLAP) | background[:, None]] = 0
     merit = (overlap * np.sqrt(np.outer(map_scores, photo_scores))).max(1) * whole.sum(1) ** SIZE_PREFERENCE
+    merit *= proposed + PROPOSAL_DOUBT
     if not merit.max() > 0:
         return None
     polygon = _trace(resize(map_logits[merit.argmax()], frame.size) > 0, prompt)
     return None if polygon is None else apply(frame.to_plane, polygon)
+
+
+def _like_proposal(segments: Segments, masks: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """Each mask's overlap with the box that the networks would propose here, which knows a building from its wing."""
+    terms, place = segments.proposals, torch.tensor(apply(segments.to_cells, point), dtype=torch.float32)
+    nearness = (-2 * (cell_centres(terms) - place).square().sum(-1)).softmax(0).view(1, 1, *terms.shape[-2:])
+    to_cells = segments.to_cells @ segments.frame.to_plane @ scaling(SIDE / MASK_SIDE)
+    rectangles = np.array([cv2.boundingRect(mask.astype(np.uint8)) for mask in masks])
+    boxes = np.array([apply_to_box(to_cells, (x, y, x + width, y + height)) for x, y, width, height in rectangles])
+    return box_iou(torch.from_numpy(boxes), consensus(terms, nearness)[1][0]).numpy()
 
 
 def _trace(mask: np.ndarray, prompt: np.ndarray) -> np.ndarray | None:
