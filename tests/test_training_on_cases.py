@@ -16,7 +16,7 @@ from crosspin.training.start import YOLO_HEAD_NUMBERS, choose_recipe, start_afre
 from ocgnet.darknet import DarkNet
 
 TILE = "500000_4000000_300_32633.jpg"
-BOXES = ((96, 128, 416, 448), (576, 544, 928, 896))
+BOXES = ((250, 0, 550, 290), (490, 490, 810, 810))
 
 
 @pytest.fixture
@@ -38,12 +38,12 @@ def cvogl(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize(("name", "rate"), [("ocgnet", 5e-4), ("recot", 2e-4)])
-def test_paper_configuration_learns_a_tiny_cvogl(name, rate, cvogl, crosspin, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["ocgnet", "recot"])
+def test_paper_configuration_learns_a_tiny_cvogl(name, cvogl, crosspin, tmp_path, monkeypatch):
     monkeypatch.setattr(labelled, "reorient", lambda scene, random: scene)  # Learning every turn takes too long.
-    settings = (word for setting in ("tile_side=128", "batch=2", f"rate={rate}") for word in ("--set", setting))
+    settings = (word for setting in ("tile_side=128", "batch=2", "rate=5e-4", "pretrained_rate=0.1") for word in ("--set", setting))
     trained = crosspin(
-        "train", cvogl, "--network", name, "--preset", "paper", "--iterations", 60, "--out", tmp_path, *settings
+        "train", cvogl, "--network", name, "--preset", "paper", "--iterations", 50, "--out", tmp_path, *settings
     )
     assert trained.status == 0
     checkpoint = tmp_path / f"{name}.safetensors"

@@ -64,7 +64,8 @@ class Window:
         side = resolution.side(self.zoom * side_m)
         self.progress("Reading the reference", 0)
         patch = self.reference.read(self.box, whole_cells(self.size, side, resolution.cell))
-        if not patch.valid.any() or not np.ptp(patch.picture, axis=(0, 1)).any():
+        values = patch.picture.ravel()
+        if not patch.valid.any() or np.array_equal(values[3:], values[:-3]):
             raise EmptyWindow(
                 f"{self.reference.name} is empty where it was searched: it has no data, or one flat colour."
             )

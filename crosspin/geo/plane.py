@@ -79,7 +79,9 @@ class Plane(ABC):
         colours, has_data = self._read_pixels(start.astype(int), span.astype(int), reduced)
         to_read = np.linalg.inv(scaling(span / reduced, start)) @ to_file
         valid[:] = warp(has_data.astype(np.uint8) * 255, to_read, size, cv2.BORDER_CONSTANT) > 60
-        picture[:] = warp(colours, to_read, size) * valid[..., None]
+        picture[:] = warp(colours, to_read, size)
+        if not valid.all():
+            picture[~valid] = 0
 
     @abstractmethod
     def _read_pixels(self, start: np.ndarray, span: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

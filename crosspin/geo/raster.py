@@ -97,7 +97,8 @@ class ColourReader:
         elif values.dtype != np.uint8:
             low, high = self._stretch
             values = np.clip((np.nan_to_num(values).astype(np.float32) - low) * (255 / (high - low)), 0, 255)
-        return np.broadcast_to(values, (height, width, 3)).astype(np.uint8, order="C") * valid[..., None], valid
+        colours = np.broadcast_to(values, (height, width, 3)).astype(np.uint8, order="C")
+        return colours if valid.all() else colours * valid[..., None], valid
 
     def _read_values(self, window: Window, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         dataset = self._dataset
