@@ -1,6 +1,6 @@
 """Accuracy on views rendered from the places that training leaves out.
 
-python benchmarks/rendered.py IMAGERY CACHE drone|ground|few-shot
+python benchmarks/rendered.py IMAGERY CACHE drone|ground|ground-networks|few-shot
 """
 
 import csv
@@ -27,6 +27,7 @@ from crosspin.nets.device import choose_device
 from crosspin.training.job import Job
 
 SEED = 2  # Calibration uses another.
+GROUND_SCENES = 68
 MEASURES = (
     "cases",
     "point_in_box",
@@ -73,14 +74,19 @@ def drone(sources: list[Source], folder: Path) -> None:
 
 
 def ground(sources: list[Source], folder: Path) -> None:
-    hinted, blind = (render_ground_cases(sources, 68, folder, SEED, given) for given in (True, False))
+    hinted, blind = (render_ground_cases(sources, GROUND_SCENES, folder, SEED, given) for given in (True, False))
     for title, cases in (("auto, hinted", hinted), ("auto, blind", blind)):
         show(title, outcomes := evaluate(Locator(), cases))
         show("  buildings", [one for one in outcomes if one.case.id.endswith("building")])
         show("  panoramas", [one for one in outcomes if one.case.hints.fov_deg == 360])
         print("  median radius", summarise(outcomes)["median_radius_m"])
+
+
+def ground_networks(sources: list[Source], folder: Path) -> None:
+    """The same cases. The networks take no camera hints."""
+    cases = render_ground_cases(sources, GROUND_SCENES, folder, SEED, False)
     for name in NETWORKS:
-        show(name, evaluate(Locator(name), blind))
+        show(name, evaluate(Locator(name), cases))
 
 
 def few_shot(sources: list[Source], folder: Path) -> None:
@@ -115,4 +121,5 @@ if __name__ == "__main__":
     held_out = load_sources(Path(sys.argv[1]), CHECKPOINTS / "sources.json")["validation"]
     label_sites([site for source in held_out for site in source.sites], Path(sys.argv[2]), choose_device())
     with tempfile.TemporaryDirectory() as scratch:
-        {"drone": drone, "ground": ground, "few-shot": few_shot}[sys.argv[3]](held_out, Path(scratch))
+        parts = {"drone": drone, "ground": ground, "ground-networks": ground_networks, "few-shot": few_shot}
+        parts[sys.argv[3]](held_out, Path(scratch))

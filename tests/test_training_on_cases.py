@@ -41,7 +41,11 @@ def cvogl(tmp_path):
 @pytest.mark.parametrize("name", ["ocgnet", "recot"])
 def test_paper_configuration_learns_a_tiny_cvogl(name, cvogl, crosspin, tmp_path, monkeypatch):
     monkeypatch.setattr(labelled, "reorient", lambda scene, random: scene)  # Learning every turn takes too long.
-    settings = (word for setting in ("tile_side=128", "batch=2", "rate=5e-4", "pretrained_rate=0.1") for word in ("--set", setting))
+    settings = (
+        word
+        for setting in ("tile_side=128", "batch=2", "rate=5e-4", "pretrained_rate=0.1")
+        for word in ("--set", setting)
+    )
     trained = crosspin(
         "train", cvogl, "--network", name, "--preset", "paper", "--iterations", 50, "--out", tmp_path, *settings
     )

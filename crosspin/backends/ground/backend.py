@@ -63,7 +63,8 @@ class GroundBackend:
         outlook = read_outlook(photo, prior.lens, self._reader, self._device)
         poses = find_poses(terrain, outlook, prior, self._refiner)
         (picture, trust), (position, heading, _, _) = outlook.top_view(PIXEL_M), poses.likeliest(poses.weights)
-        frame = frame_around(position, math.degrees(heading), PIXEL_M, size_of(picture))
+        pixel_m = PIXEL_M * (poses.weights @ poses.heights_m) / outlook.height_m
+        frame = frame_around(position, math.degrees(heading), pixel_m, size_of(picture))
         layers = (
             Layer("Camera likelihood", poses.heat / poses.heat.max(), terrain.to_plane @ scaling(1, poses.corner)),
             Layer(
@@ -81,7 +82,7 @@ class GroundBackend:
             note = "The click is on the sky, which has no place on the map."
             return Answer("not_found", "match", notes=(note,), evidence=evidence, ground=True)
 
-        places, odds = follow(terrain, poses, seen, pair.outlook.height_m)
+        places, odds = follow(terrain, poses, seen)
         belief = belief_map(terrain, places, odds)
         heat = Layer("Likelihood", belief / (belief.max() + 1e-12), terrain.to_plane @ scaling(CELL_M))
         evidence = replace(evidence, layers=(heat, *pair.layers))

@@ -29,6 +29,7 @@ class Poses:
 
     positions: np.ndarray  # In the terrain's metres.
     headings: np.ndarray  # In radians.
+    heights_m: np.ndarray
     weights: np.ndarray  # They sum to one.
     heat: np.ndarray  # The belief over positions, for each metre from `corner`.
     corner: np.ndarray
@@ -55,7 +56,7 @@ def find_poses(terrain: Terrain, outlook: Outlook, prior: Prior, refiner: Refine
         stop = np.clip(given + NEAR_M, start + 1, grid).astype(int)
     part, places = np.s_[start[1] : stop[1], start[0] : stop[0]], pixel_centres(tuple(stop - start)) + start
 
-    scores = top_view_fit(terrain.features, terrain.texture_directions, outlook, refiner, part)
+    scores, heights = top_view_fit(terrain.features, terrain.texture_directions, outlook, refiner, part)
     scores += SKYLINE_WEIGHT * _skyline_scores(terrain, outlook, start, stop)
     indoors = np.where(terrain.valid, terrain.cover[..., 1], 1).astype(np.float32)
     scores += OUTDOORS_WEIGHT * np.log(1.02 - np.clip(resize(indoors, grid), 0, 1))[part]
@@ -67,7 +68,9 @@ def find_poses(terrain: Terrain, outlook: Outlook, prior: Prior, refiner: Refine
         total.searchsorted((np.arange(DRAWN_POSES) + 0.5) / DRAWN_POSES * total[-1]), return_counts=True
     )
     heading, row, column = np.unravel_index(drawn, belief.shape)
-    return Poses(places[row, column], BEARINGS[heading], counts / DRAWN_POSES, belief.sum(0), start)
+    return Poses(
+        places[row, column], BEARINGS[heading], heights.flat[drawn], counts / DRAWN_POSES, belief.sum(0), start
+    )
 
 
 def _skyline_scores(terrain: Terrain, outlook: Outlook, start: np.ndarray, stop: np.ndarray) -> np.ndarray:

@@ -70,10 +70,10 @@ def _run(labels: np.ndarray, kind: int) -> int:
     return int(others[0]) + 2 if len(others) else len(labels)
 
 
-def follow(terrain: Terrain, poses: Poses, seen: Sighting, height_m: float) -> tuple[np.ndarray, np.ndarray]:
+def follow(terrain: Terrain, poses: Poses, seen: Sighting) -> tuple[np.ndarray, np.ndarray]:
     """(poses, ranges, 2) places along each pose's ray, and the probability that the clicked point is at each."""
     places = poses.positions[:, None] + towards(poses.headings + seen.azimuth)[:, None] * RANGES_M[:, None]
-    cover = terrain.cover_at(places) ** 2
+    cover, height_m = terrain.cover_at(places) ** 2, poses.weights @ poses.heights_m
     loose = 0 if terrain.scale_known else 0.5
     ray_heights = np.maximum(height_m + RANGES_M * math.tan(min(seen.elevation, 1.5)), 0.3)[:, None]
     tall_enough = ndtr(np.log(1.2 * USUAL_HEIGHTS_M / ray_heights) / (HEIGHT_SPREAD + loose))

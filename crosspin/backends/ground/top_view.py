@@ -1,9 +1,13 @@
 """How well the ground around the camera, seen from above, fits the map at every position and heading."""
 
+import math
+
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy import fft
+from torch import Tensor
 
 from crosspin.backends.ground.outlook import Outlook
 from crosspin.backends.ground.skyline import BEARINGS
@@ -12,6 +16,9 @@ from crosspin.nets.refiner import STRIDE, Refiner
 
 PIXEL_M = 1 / STRIDE  # Of pictures, so that the refiner describes each metre.
 CELL_M = 0.5
+SHARED_TURNS = 3
+# Camera heights, as shares of the usual one, and the log-likelihood that each must make up for.
+HEIGHT_SHARES = ((1.0, 0.0), (0.76, 1.0), (1.22, 1.0))
 TEXTURES = 16  # The refiner's main directions on this map.
 # Log-likelihood for full agreement in: unpaved against paved, fine and broad brightness, open ground, and texture.
 WEIGHTS = np.array([15, 50, 9, 4, *[70] * TEXTURES], np.float32)
@@ -33,32 +40,44 @@ def describe_map(
 
 def top_view_fit(
     mapped: np.ndarray, directions: np.ndarray, outlook: Outlook, refiner: Refiner, part: tuple[slice, slice]
-) -> np.ndarray:
-    """(headings, rows, columns) log-likelihoods, for a camera in each metre of `part`."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """(headings, rows, columns) log-likelihoods for a camera in each metre of `part`, and the best height for each."""
     picture, trust = outlook.top_view(PIXEL_M)
     side = len(picture) // STRIDE
     trust = np.clip(resize(trust, (2 * side,) * 2), 0, 1)
     looks = _looks(resize(picture, size_of(trust)), trust)
     looks -= trust[..., None] * looks.sum((0, 1)) / (trust.sum() + 1e-6) * np.array([0.5, 1, 1], np.float32)
-    looks = np.dstack([looks, trust])
+    plain = torch.from_numpy(np.dstack([looks, trust])).movedim(-1, 0)
+    # Texture changes with direction, but so little over one step that neighbouring headings can share it.
+    middles = np.degrees(BEARINGS[SHARED_TURNS // 2 :: SHARED_TURNS])
+    turns = (cv2.getRotationMatrix2D(((len(picture) - 1) / 2,) * 2, -middle, 1) for middle in middles)
+    pictures = [cv2.warpAffine(picture, turn, picture.shape[:2], borderMode=cv2.BORDER_REFLECT) for turn in turns]
+    textures = [torch.from_numpy(_texture(refiner, turned[None])[0] @ directions).movedim(-1, 0) for turned in pictures]
 
     reach, (down, across) = side // 2, part
     around = np.pad(mapped, ((reach, reach), (reach, reach), (0, 0)))
     around = around[down.start : down.stop + 2 * reach, across.start : across.stop + 2 * reach] * WEIGHTS
-    shape = [fft.next_fast_len(length, real=True) for length in around.shape[:2]]
-    spectrum, fits = fft.rfft2(np.moveaxis(around, -1, 0), shape), []
-    for heading in np.degrees(BEARINGS):
-        turned = resize(_turn(looks, heading, cv2.BORDER_CONSTANT), (side, side))
-        texture = _texture(refiner, _turn(picture, heading, cv2.BORDER_REFLECT)[None])[0] @ directions
-        seen = np.moveaxis(np.dstack([turned, texture * turned[..., 3:]]), -1, 0)
-        fit = fft.irfft2((spectrum * fft.rfft2(seen, shape).conj()).sum(0), shape)
-        fits.append(fit[: down.stop - down.start, : across.stop - across.start])
-    return np.stack(fits) / np.float32(0.45 * side**2)  # As a mean over a full disc.
+    rows, columns = (fft.next_fast_len(length, real=True) for length in around.shape[:2])
+    spectrum = torch.fft.rfft2(torch.from_numpy(around).movedim(-1, 0), (rows, columns)).conj_physical()
+    # An ordinary photo shows too little ground to tell one height from another.
+    shares, penalties = torch.tensor(HEIGHT_SHARES if outlook.lens.panoramic else HEIGHT_SHARES[:1]).T
+    best = []
+    for index, heading in enumerate(BEARINGS):
+        turned = F.avg_pool2d(_turn(plain, heading, shares), 2)
+        texture = _turn(textures[index // SHARED_TURNS], heading - math.radians(middles[index // SHARED_TURNS]), shares)
+        seen = torch.fft.fft(torch.fft.rfft(torch.cat([turned, texture * turned[:, 3:]], 1), columns), rows, -2)
+        fit = torch.fft.irfft2(seen.mul_(spectrum).sum(1).conj(), (rows, columns))
+        fit = fit[:, : down.stop - down.start, : across.stop - across.start] / (0.45 * side**2)  # A mean over a disc.
+        best.append((fit / shares[:, None, None] - penalties[:, None, None]).max(0))
+    scores, chosen = (torch.stack(values) for values in zip(*best, strict=True))
+    return scores.numpy(), (outlook.height_m * shares[chosen]).numpy()
 
 
-def _turn(values: np.ndarray, heading_deg: float, border: int) -> np.ndarray:
-    turn = cv2.getRotationMatrix2D(((len(values) - 1) / 2,) * 2, -heading_deg, 1)
-    return cv2.warpAffine(values, turn, values.shape[:2], borderMode=border)
+def _turn(grid: Tensor, clockwise: float, scales: Tensor) -> Tensor:
+    cos, sin = math.cos(clockwise), math.sin(clockwise)
+    copies = grid.expand(len(scales), -1, -1, -1)
+    matrices = torch.tensor([[cos, sin, 0], [-sin, cos, 0]]) / scales[:, None, None]
+    return F.grid_sample(copies, F.affine_grid(matrices, list(copies.shape), align_corners=False), align_corners=False)
 
 
 def _texture(refiner: Refiner, pictures: np.ndarray) -> np.ndarray:
