@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any
 
 import gradio as gr
@@ -35,6 +36,8 @@ def build_page(locator: Locator | None = None, on_gpu: Callable[[Callable], Call
         asked = Click.model_validate(event._data)
 
         def progress(stage: str, done: float) -> None:
+            if asked.ticket in routes.unwanted:
+                raise CancelledError
             routes.working[asked.ticket] = stage, done
 
         try:
@@ -48,10 +51,11 @@ def build_page(locator: Locator | None = None, on_gpu: Callable[[Callable], Call
             return json.dumps(
                 {"ticket": asked.ticket, "answers": [answers.describe(reply, opened) for reply in replies]}
             )
-        except (CrosspinError, gr.Error) as error:
+        except (CrosspinError, gr.Error, CancelledError) as error:
             return json.dumps({"ticket": asked.ticket, "problem": getattr(error, "message", str(error))})
         finally:
             routes.working.pop(asked.ticket, None)
+            routes.unwanted.discard(asked.ticket)
 
     with Page(routes, uploads) as page:
         gr.HTML(

@@ -57,12 +57,21 @@ class Routes:
     def __init__(self, inputs: Inputs, uploads: Uploads, answers: Answers) -> None:
         self._inputs, self._uploads, self._answers, self._tiles = inputs, uploads, answers, Tiles()
         self.working: dict[str, tuple[str, float]] = {}  # By ticket: the stage, and the share of it that is done.
+        self.unwanted: set[str] = set()
         self.router = APIRouter(prefix="/crosspin", route_class=_Route, include_in_schema=False)
         self.router.get("/static/{name:path}")(self.static)
         self.router.put("/upload")(self.upload)
         for picture in (self.photo, self.tile, self.layer, self.progress):
             self.router.get(f"/{picture.__name__}")(picture)
-        for action in (self.open_photo, self.open_map, self.open_points, self.move, self.intersect, self.export):
+        for action in (
+            self.open_photo,
+            self.open_map,
+            self.open_points,
+            self.move,
+            self.intersect,
+            self.export,
+            self.cancel,
+        ):
             self.router.post(f"/{action.__name__}")(action)
 
     def reference(self, file: File | None) -> tuple[Hashable, Plane]:
@@ -110,6 +119,10 @@ class Routes:
 
     async def progress(self, ticket: str) -> dict:
         return dict(zip(("stage", "done"), self.working.get(ticket, ("Waiting for the models", 0.0)), strict=True))
+
+    async def cancel(self, tickets: list[str]) -> dict:
+        self.unwanted |= self.working.keys() & tickets
+        return {}
 
     def move(self, points: Points) -> dict:
         reference = self.reference(points.reference)[1]

@@ -5,7 +5,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from dataclasses import is_dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -32,7 +32,8 @@ class Cache:
             if key in self._sizes:
                 self._sizes.move_to_end(key)
         if future is not mine:
-            return future.result()
+            # Another thread may give its work up, which is no reason for this one to.
+            return self.get(key, make) if isinstance(future.exception(), CancelledError) else future.result()
         try:
             value = make()
         except BaseException as error:

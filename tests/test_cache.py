@@ -1,5 +1,6 @@
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -26,3 +27,18 @@ def test_a_failure_is_not_kept():
     with pytest.raises(ZeroDivisionError):
         cache.get("key", lambda: 1 / 0)
     assert cache.get("key", lambda: 2) == 2
+
+
+def test_work_that_one_thread_gives_up_is_done_by_the_next():
+    cache, started = Cache(100), threading.Event()
+
+    def give_up():
+        started.set()
+        time.sleep(0.2)
+        raise CancelledError
+
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(cache.get, "key", give_up)
+        started.wait()
+        assert cache.get("key", lambda: "value") == "value"
+    assert isinstance(first.exception(), CancelledError)

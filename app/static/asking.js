@@ -7,10 +7,12 @@ const POLL_MS = 300;
 let connected;
 const line = new Promise((resolve) => (connected = resolve));
 let waiting = null;
+const sent = new Map(); // By ticket: what each unanswered question is about, apart from its click.
 
 export function connect(trigger, props, watch) {
   watch("value", () => {
     const reply = JSON.parse(props.value);
+    sent.delete(reply.ticket);
     if (reply.ticket === waiting?.ticket) settle(reply);
   });
   connected((question) => trigger("submit", question));
@@ -32,13 +34,23 @@ export async function ask(question) {
   forget();
   const ticket = newToken();
   const reply = new Promise((resolve) => (waiting = { ticket, resolve }));
-  (await line)({ ...question, ticket });
+  await send(question, ticket);
   poll(ticket);
   return reply;
 }
 
 // For work done ahead of a click, whose answer nobody sees.
-export const askQuietly = async (question) => (await line)({ ...question, ticket: newToken() });
+export const askQuietly = (question) => send(question, newToken());
+
+// A search that is under way serves a new click on the same pair; one for anything else is only in the way.
+async function send(question, ticket) {
+  const subject = JSON.stringify({ ...question, click: null });
+  const stale = [...sent.keys()].filter((earlier) => sent.get(earlier) !== subject);
+  for (const earlier of stale) sent.delete(earlier);
+  sent.set(ticket, subject);
+  if (stale.length) request("cancel", stale).catch(() => null);
+  (await line)({ ...question, ticket });
+}
 
 async function poll(ticket) {
   await new Promise((resolve) => setTimeout(resolve, POLL_MS));

@@ -14,6 +14,7 @@ export { connect, fail } from "./asking.js";
 export const start = (settings) => new Page(settings).begin();
 
 const WORK = "crosspin-work"; // What this tab was doing, so that a reload goes on from there.
+const WORK_AHEAD_M2 = 4e6; // On a larger map, the visitor may be about to draw a search area.
 const CHOICES = ["view", "backend", "fov"];
 
 class Page {
@@ -189,7 +190,8 @@ class Page {
     const backends = byId("compare").ariaPressed === "true" ? Object.keys(BACKEND_COLOURS) : [byId("backend").value];
     const question = { photo: photo.file, reference: map.file, hints, backends, click: this.click };
     if (!this.click) {
-      if (this.settings.workAhead) askQuietly({ ...question, click: photo.size.map((side) => side / 2) });
+      const small = map.size[0] * map.size[1] * (map.metresPerPixel ?? 1) ** 2 < WORK_AHEAD_M2;
+      if (this.settings.workAhead && (small || hints.search_area)) askQuietly({ ...question, click: photo.size.map((side) => side / 2) });
       return showNextStep(`Now click an object on the photo. ${map.note}`);
     }
     showStale();

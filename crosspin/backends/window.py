@@ -62,8 +62,8 @@ class Window:
     def read(self, resolution: Resolution, metres_per_unit: float | None = None) -> Patch:
         side_m = metres_per_unit * np.sqrt(self.size.prod()) if metres_per_unit else _side_m(self.reference, self.size)
         side = resolution.side(self.zoom * side_m)
-        self.progress("Reading the reference", 0)
-        patch = self.reference.read(self.box, whole_cells(self.size, side, resolution.cell))
+        size = whole_cells(self.size, side, resolution.cell)
+        patch = self.reference.read(self.box, size, lambda done: self.progress("Reading the reference", done))
         values = patch.picture.ravel()
         if not patch.valid.any() or np.array_equal(values[3:], values[:-3]):
             raise EmptyWindow(

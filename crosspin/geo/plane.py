@@ -1,7 +1,9 @@
 """An overhead picture as models see it, wherever its pixels come from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING
 
 import cv2
@@ -53,19 +55,22 @@ class Plane(ABC):
         """Whether a point of the plane lies on the raster."""
         return bool((np.abs(apply(self.to_file, point) - self.centre) <= self.centre).all())
 
-    def read(self, box: ArrayLike, size: ArrayLike) -> Patch:
+    def read(self, box: ArrayLike, size: ArrayLike, progress: Callable[[float], None] = lambda done: None) -> Patch:
         """A box of the plane as a picture of `size`, reading only that window of the file."""
         box = np.asarray(box, float)
-        return self.read_frame(scaling((box[2:] - box[:2]) / np.asarray(size), box[:2]), size)
+        return self.read_frame(scaling((box[2:] - box[:2]) / np.asarray(size), box[:2]), size, progress)
 
-    def read_frame(self, to_plane: np.ndarray, size: ArrayLike) -> Patch:
+    def read_frame(
+        self, to_plane: np.ndarray, size: ArrayLike, progress: Callable[[float], None] = lambda done: None
+    ) -> Patch:
         """The same for any affine placement of the picture."""
         width, height = (int(side) for side in np.asarray(size))
         picture, valid = np.zeros((height, width, 3), np.uint8), np.zeros((height, width), bool)
-        for top in range(0, height, READ_BLOCK):
-            for left in range(0, width, READ_BLOCK):
-                block = np.s_[top : top + READ_BLOCK, left : left + READ_BLOCK]
-                self._fill(picture[block], valid[block], self.to_file @ to_plane @ scaling(1, (left, top)))
+        blocks = list(product(range(0, height, READ_BLOCK), range(0, width, READ_BLOCK)))
+        for number, (top, left) in enumerate(blocks):
+            progress(number / len(blocks))
+            block = np.s_[top : top + READ_BLOCK, left : left + READ_BLOCK]
+            self._fill(picture[block], valid[block], self.to_file @ to_plane @ scaling(1, (left, top)))
         return Patch(picture, valid, to_plane)
 
     def _fill(self, picture: np.ndarray, valid: np.ndarray, to_file: np.ndarray) -> None:
