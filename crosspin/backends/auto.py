@@ -5,7 +5,7 @@ from dataclasses import replace
 from crosspin.backends.answer import Answer
 
 MOST_RUNNERS_UP = 4
-# On the calibration cases, the matcher finds nothing for 2% of a network's right answers and half of its wrong ones.
+# Where a network is right the matcher nearly always finds something too, so its silence counts heavily against one.
 ODDS_WHERE_MATCHER_FAILS = 0.04
 
 
