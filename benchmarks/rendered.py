@@ -56,7 +56,7 @@ def middle(photo: Path) -> tuple[float, float]:
 
 
 def drone(sources: list[Source], folder: Path) -> None:
-    cases = on_objects(sources, 90, folder)
+    cases = on_objects(sources, 110, folder)
     for name in NETWORKS:
         locator = Locator(name)
         both = [one for case in cases for one in (case, replace(case, click=middle(case.photo)))]
