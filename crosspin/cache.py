@@ -2,15 +2,17 @@
 
 import hashlib
 import os
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import CancelledError, Future
 from dataclasses import is_dataclass
-from functools import lru_cache
+from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
+Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 # Hashing a larger file would cost more than reading the window that is needed.
 LARGEST_HASHED_BYTES = 64 << 20
@@ -72,3 +74,9 @@ def content_key(path: Path) -> Hashable:
 @lru_cache(maxsize=1024)
 def _digest(stamp: tuple) -> bytes:
     return hashlib.sha256(Path(stamp[0]).read_bytes()).digest()
+
+
+def shared(make: Callable[[Key], Value]) -> Callable[[Key], Value]:
+    """As `functools.cache`, but threads that ask at once wait for one call: loading a model twice at once can fail."""
+    made = Cache(sys.maxsize)
+    return wraps(make)(lambda key: made.get(key, lambda: make(key)))

@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from crosspin.cache import Cache
+from crosspin.cache import Cache, shared
 
 
 def test_least_recently_used_goes_first():
@@ -42,3 +42,9 @@ def test_work_that_one_thread_gives_up_is_done_by_the_next():
         started.wait()
         assert cache.get("key", lambda: "value") == "value"
     assert isinstance(first.exception(), CancelledError)
+
+
+def test_a_shared_model_is_loaded_once_by_threads_that_ask_at_once():
+    load = shared(lambda device: time.sleep(0.1) or object())
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(load, ["cpu"] * 4))) == 1

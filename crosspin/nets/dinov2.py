@@ -1,7 +1,6 @@
 """The frozen DINOv2-small that every bundled backend shares."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 import torch
@@ -9,6 +8,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
+from crosspin.cache import shared
 from crosspin.nets.device import fast_dtype
 from crosspin.nets.hub import DINOV2_SMALL
 from crosspin.nets.pixels import normalise
@@ -89,7 +89,7 @@ class FrozenDinov2:
         return blend(tiles(picture.shape[0] // PATCH, picture.shape[1] // PATCH, WINDOW, OVERLAP), encode, progress)
 
 
-@cache
+@shared
 def shared_dinov2(device: torch.device) -> FrozenDinov2:
     """The one copy on this device."""
     return FrozenDinov2(device)

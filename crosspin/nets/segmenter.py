@@ -1,12 +1,11 @@
 """SAM 2.1 tiny, run at half its usual size, which is four times less work."""
 
-from functools import cache
-
 import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from crosspin.cache import shared
 from crosspin.nets.device import fast_dtype, mixed_precision
 from crosspin.nets.hub import SAM2_TINY
 from crosspin.nets.pixels import normalise
@@ -46,6 +45,6 @@ class Segmenter:
         return logits.reshape(*points.shape[:-1], 3, MASK_SIDE, MASK_SIDE), scores.reshape(*points.shape[:-1], 3)
 
 
-@cache
+@shared
 def shared_segmenter(device: torch.device) -> Segmenter:
     return Segmenter(device)
