@@ -38,7 +38,7 @@ def test_bundled_checkpoint_is_small_trained_and_survives_saving(name, tmp_path)
     [
         ({"format_version": 99}, "update Crosspin"),
         ({"backbone": "unheard-of"}, "can be built"),
-        ({"config": {"width": 64}}, "does not fit"),
+        ({"config": {"width": 64, "fine_readout": True}}, "does not fit"),
     ],
 )
 def test_checkpoint_that_does_not_fit_is_refused(change, complaint, tmp_path):

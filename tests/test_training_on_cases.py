@@ -21,17 +21,19 @@ BOXES = ((250, 0, 550, 290), (490, 490, 810, 810))
 
 @pytest.fixture
 def cvogl(tmp_path):
-    """Two objects in one photo and one tile, so that only the click tells them apart."""
+    """Two objects on one tile, and a photo of each."""
     folder, tile = tmp_path / "CVOGL_DroneAerial", np.full((1024, 1024, 3), 110, np.uint8)
-    for (x1, y1, x2, y2), colour in zip(BOXES, ((230, 40, 30), (30, 60, 230)), strict=True):
-        tile[y1:y2, x1:x2] = colour
-    for part, name, picture in (("satellite", TILE, tile), ("query", "a.jpg", tile[::-4, ::-4])):
+    for part in ("satellite", "query"):
         (folder / part).mkdir(parents=True)
-        Image.fromarray(picture).save(folder / part / name)
-    records = [
-        (number, "a.jpg", TILE, None, 256 - np.add(box[:2], box[2:]) / 8, np.array(box), None, "building")
-        for number, box in enumerate(BOXES)
-    ]
+    records = []
+    for name, (x1, y1, x2, y2), colour in zip("ab", BOXES, ((230, 40, 30), (30, 60, 230)), strict=True):
+        photo = np.full((256, 256, 3), 110, np.uint8)
+        tile[y1:y2, x1:x2] = photo[30:226, 30:226] = colour
+        Image.fromarray(photo).save(folder / "query" / f"{name}.jpg")
+        records.append(
+            (name, f"{name}.jpg", TILE, None, np.array([128, 128]), np.array([x1, y1, x2, y2]), None, "building")
+        )
+    Image.fromarray(tile).save(folder / "satellite" / TILE)
     for split in ("train", "val", "test"):
         torch.save(records, folder / f"{folder.name}_{split}.pth")
     torch.save(records[:1], folder / f"{folder.name}_fewshot_train.pth")
