@@ -40,15 +40,15 @@ def cvogl(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("name", ["ocgnet", "recot"])
-def test_paper_configuration_learns_a_tiny_cvogl(name, cvogl, crosspin, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "rate"), [("ocgnet", 2e-4), ("recot", 5e-4)])
+def test_paper_configuration_learns_a_tiny_cvogl(name, rate, cvogl, crosspin, tmp_path, monkeypatch):
     # Both cases in every batch, unchanged: learning every turn and colour takes too long.
     monkeypatch.setattr(labelled, "LIVE_COPIES", 1)
     monkeypatch.setattr(labelled, "reorient", lambda scene, random: scene)
     monkeypatch.setattr(labelled, "vary_appearance", lambda picture, random, strength: picture)
     settings = (
         word
-        for setting in ("tile_side=128", "batch=2", "rate=5e-4", "pretrained_rate=0.1")
+        for setting in ("tile_side=128", "batch=2", f"rate={rate}", "pretrained_rate=0.1")
         for word in ("--set", setting)
     )
     trained = crosspin(
