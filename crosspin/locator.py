@@ -103,9 +103,8 @@ class Locator:
         def build() -> Backend:
             if name in NETWORKS:
                 return NetworkBackend(self._checkpoint(name), self.device)
-            proposer = load_checkpoint(bundled_checkpoint("ocgnet")).network
-            assert isinstance(proposer, OnTokens)
-            extent = proposer.extent if self._outlines else None
+            proposer = load_checkpoint(bundled_checkpoint("ocgnet")).network if self._outlines else None
+            extent = proposer.extent if isinstance(proposer, OnTokens) else None
             return MatchBackend(self._checkpoint(name), self._checkpoint("refiner"), self.device, extent)
 
         return self._backends.get(name, build)

@@ -46,10 +46,10 @@ def draw_street_scene(sources: list[Source], random: np.random.Generator, panora
         sites, span_m = choose_source(usable, random).sites, log_uniform(random, *REFERENCE_SPAN_M)
         (piece,) = choose_pieces(sites, span_m, random, mosaic=False)
         world, origin = _surroundings(piece, random)
-        spots, objects = _standing_room(piece, world, origin)
+        spots, objects = _standing_room(piece, origin)
         views: list[Scene] = []
         for _ in range(TRIES if len(spots) and len(objects) else 0):
-            camera = _place_camera(world, spots, objects, panoramic, enlarge, random)
+            camera = _place_camera(spots, objects, panoramic, enlarge, random)
             if view := _draw_view(piece, world, origin, camera, enlarge, random):
                 views.append(view)
             if len(views) == VIEWS:
@@ -68,7 +68,7 @@ def _surroundings(piece: Piece, random: np.random.Generator) -> tuple[World, np.
     return World(picture, site.metres_per_pixel, site.heights_m[part], site.objects[0][part], trees), origin
 
 
-def _standing_room(piece: Piece, world: World, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _standing_room(piece: Piece, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Open, paved-looking pixels with something to see nearby, and the pixels of those things."""
     site = piece.site
     assert site.heights_m is not None
@@ -82,7 +82,7 @@ def _standing_room(piece: Piece, world: World, origin: np.ndarray) -> tuple[np.n
 
 
 def _place_camera(
-    world: World, spots: np.ndarray, things: np.ndarray, panoramic: bool, enlarge: int, random: np.random.Generator
+    spots: np.ndarray, things: np.ndarray, panoramic: bool, enlarge: int, random: np.random.Generator
 ) -> StreetCamera:
     spot = random.choice(spots)
     size = enlarge * SIZES[panoramic][0], enlarge * SIZES[panoramic][1]
