@@ -4,11 +4,11 @@ import secrets
 from typing import Any
 
 from crosspin import InputError, Location
-from crosspin.cache import Cache
+from crosspin.exports.overlay import view_box
 from crosspin.geo.notation import notations
-from crosspin.geo.plane import Plane
 from crosspin.geo.transforms import apply, corners, size_of
-from crosspin.overlay import view_box
+from crosspin.maps.plane import Plane
+from crosspin.support.cache import Cache
 
 from .engine import Reply
 from .pictures import to_view

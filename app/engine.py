@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from crosspin import CrosspinError, Location, Locator
+from crosspin.backends.inputs import Inputs
 from crosspin.backends.window import Progress
-from crosspin.inputs import Inputs
 
 
 @dataclass(frozen=True)

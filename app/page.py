@@ -9,10 +9,10 @@ from typing import Any
 import gradio as gr
 
 from crosspin import CrosspinError, InputError, Locator
-from crosspin.bundled import EXAMPLES
-from crosspin.data.cases import read_cases
-from crosspin.geo.raster import SIDECARS
+from crosspin.evaluation.cases import read_cases
 from crosspin.hints import BACKENDS
+from crosspin.maps.raster import SIDECARS
+from crosspin.support.bundled import EXAMPLES
 
 from .answers import Answers
 from .api import add_endpoint

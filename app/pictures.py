@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from crosspin.cache import Cache
-from crosspin.geo.plane import Plane
 from crosspin.geo.transforms import apply, resize, scaling, size_of, warp
+from crosspin.maps.plane import Plane
+from crosspin.support.cache import Cache
 
 TILE = 512
 OVERVIEW_SIDE = 2048

@@ -14,13 +14,14 @@ from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from crosspin import CrosspinError, InputError, Location, export, revise
+from crosspin import CrosspinError, InputError, Location, export
+from crosspin.backends import revise
+from crosspin.backends.inputs import Inputs
 from crosspin.exports import FORMATS, PICTURE_FORMATS
 from crosspin.exports.geojson import parse_points
-from crosspin.geo.photo import KEPT_SIDE, read_photo
-from crosspin.geo.plane import Plane
-from crosspin.inputs import Inputs
-from crosspin.overlay import colour_layer
+from crosspin.exports.overlay import colour_layer
+from crosspin.maps.plane import Plane
+from crosspin.photos.photo import KEPT_SIDE, read_photo
 
 from .answers import Answers, describe_point
 from .messages import File, Points, to_hints

@@ -11,8 +11,8 @@ from pathlib import Path
 from starlette.concurrency import run_in_threadpool
 
 from crosspin import InputError
-from crosspin.bundled import EXAMPLES
-from crosspin.files import replacing
+from crosspin.support.bundled import EXAMPLES
+from crosspin.support.files import replacing
 
 LARGEST_UPLOAD_GB = 16
 LIFE_S, SWEEP_S = 12 * 3600, 600

@@ -22,7 +22,7 @@ from playwright.sync_api import sync_playwright
 from serving import serve
 
 from crosspin import Locator, export
-from crosspin.data.cases import REQUIRED, Case, read_cases
+from crosspin.evaluation.cases import REQUIRED, Case, read_cases
 from crosspin.exports import POINT_FORMATS
 
 COMMAND = (sys.executable, "-m", "crosspin")

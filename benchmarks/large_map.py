@@ -14,10 +14,10 @@ import numpy as np
 from PIL import Image
 
 from crosspin import Locator
-from crosspin.data.appearance import vary_appearance
-from crosspin.data.render import render_view
 from crosspin.geo.camera import Camera
-from crosspin.geo.raster import geotiff_bytes
+from crosspin.maps.raster import geotiff_bytes
+from crosspin.training.data.appearance import vary_appearance
+from crosspin.training.data.render import render_view
 
 TILE, METRES_PER_PIXEL, VIEWS = 1024, 0.469, 10
 HELD_OUT_COLUMN = -3  # Training leaves these tiles out, so the views are taken there.

@@ -14,16 +14,16 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from crosspin import Locator
-from crosspin.bundled import CHECKPOINTS
-from crosspin.data.cases import REQUIRED, TRUE_BOX, TRUE_POINT, Case
-from crosspin.data.imagery import Source, load_sources
-from crosspin.data.labelling import label_sites
-from crosspin.data.rendered_cases import render_cases, render_ground_cases
+from crosspin.evaluation.cases import REQUIRED, TRUE_BOX, TRUE_POINT, Case
 from crosspin.evaluation.metrics import Outcome, iou, summarise
 from crosspin.evaluation.run import evaluate
 from crosspin.hints import NETWORKS
 from crosspin.nets.checkpoint import bundled_checkpoint
 from crosspin.nets.device import choose_device
+from crosspin.support.bundled import CHECKPOINTS
+from crosspin.training.data.imagery import Source, load_sources
+from crosspin.training.data.labelling import label_sites
+from crosspin.training.data.rendered_cases import render_cases, render_ground_cases
 from crosspin.training.job import Job
 
 SEED = 2  # Calibration uses another.

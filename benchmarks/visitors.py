@@ -13,8 +13,8 @@ from pathlib import Path
 from gradio_client import Client, handle_file
 from serving import memory_gb, serve
 
-from crosspin.data.cases import read_cases
-from crosspin.data.example import draw_example
+from crosspin.evaluation.cases import read_cases
+from crosspin.training.data.example import draw_example
 
 VISITORS = 8
 

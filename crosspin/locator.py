@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from crosspin.backends.ground import GroundBackend
+from crosspin.backends.inputs import Inputs
 from crosspin.backends.match import MatchBackend
 from crosspin.backends.network import NetworkBackend
 from crosspin.backends.prior import gather_prior
 from crosspin.backends.protocol import Backend
+from crosspin.backends.report import report
+from crosspin.backends.revise import intersect
 from crosspin.backends.routing import Router
 from crosspin.backends.window import Progress
-from crosspin.cache import Cache
 from crosspin.errors import CheckpointError, InputError
 from crosspin.hints import BACKENDS, NETWORKS, Hints
-from crosspin.inputs import Inputs
 from crosspin.location import Location, Sources
 from crosspin.nets.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint
 from crosspin.nets.device import choose_device
 from crosspin.nets.on_tokens import OnTokens
-from crosspin.report import report
-from crosspin.revise import intersect
+from crosspin.support.cache import Cache
 
 CACHE_BYTES = 800 << 20
 MOST_STEPS = 32

@@ -15,10 +15,10 @@ from rasterio.warp import transform as reproject
 from servers import served
 
 from crosspin import Locator
-from crosspin.bundled import EXAMPLES
 from crosspin.cli import main
-from crosspin.data.cases import read_cases
+from crosspin.evaluation.cases import read_cases
 from crosspin.geo.georeference import WGS84
+from crosspin.support.bundled import EXAMPLES
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from crosspin.bench.baseline import Baseline
+from crosspin.evaluation.bench.baseline import Baseline
 
 
 def test_the_baseline_does_all_of_the_authors_arithmetic():

@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from crosspin.cache import Cache, shared
+from crosspin.support.cache import Cache, shared
 
 
 def test_least_recently_used_goes_first():

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from crosspin import InputError
-from crosspin.data.cases import read_cases
-from crosspin.data.cvogl import read_cvogl
+from crosspin.evaluation.cases import read_cases
+from crosspin.training.data.cvogl import read_cvogl
 
 HEADER = "id,photo,reference,click_x,click_y,view\n"
 CLEAN = HEADER + "é1,in/a.jpg,map.tif,10.5,20,drone\n"

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from crosspin import Locator
-from crosspin.bundled import EXAMPLES
-from crosspin.data import download
-from crosspin.data.cases import read_cases
+from crosspin.cli import download
+from crosspin.evaluation.cases import read_cases
 from crosspin.nets.checkpoint import bundled_checkpoint
+from crosspin.support.bundled import EXAMPLES
 
 
 def loaded_after(code):
@@ -27,7 +27,9 @@ def loaded_after(code):
 
 def test_imports_stay_apart():
     assert not {"torch", "numpy"} & loaded_after("from crosspin.cli import main; main(['--help'])")
-    assert not {"gradio", "rasterio", "pyproj"} & loaded_after("import crosspin.training.job, crosspin.bench.run")
+    assert not {"gradio", "rasterio", "pyproj"} & loaded_after(
+        "import crosspin.training.job, crosspin.evaluation.bench.run"
+    )
     assert "crosspin" not in loaded_after("import ocgnet, recot")
 
 

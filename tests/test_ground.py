@@ -8,15 +8,15 @@ from PIL import Image
 
 from crosspin import InputError, Location
 from crosspin.backends.prior import gather_prior, stated_view
-from crosspin.bundled import EXAMPLES
-from crosspin.data.cases import read_cases
-from crosspin.data.render import StreetCamera, World, render_street
-from crosspin.data.town import draw_town
+from crosspin.evaluation.cases import read_cases
 from crosspin.evaluation.metrics import Outcome
 from crosspin.geo.lens import Lens, bearing_of, towards
-from crosspin.geo.photo import read_photo
-from crosspin.geo.reference import Reference
 from crosspin.hints import Hints
+from crosspin.maps.reference import Reference
+from crosspin.photos.photo import read_photo
+from crosspin.support.bundled import EXAMPLES
+from crosspin.training.data.render import StreetCamera, World, render_street
+from crosspin.training.data.town import draw_town
 
 STREET, PANORAMA = (read_cases(EXAMPLES / name / "cases.csv")[0] for name in ("street", "panorama"))
 GREY = np.full((300, 600, 3), 128, np.uint8)

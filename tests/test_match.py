@@ -10,10 +10,10 @@ from rasterio.windows import Window
 from crosspin import InputError
 from crosspin.backends.match.frames import to_ground
 from crosspin.backends.match.pose import first_camera, fit_camera
-from crosspin.data.render import render_view
-from crosspin.data.town import draw_town
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply
+from crosspin.training.data.render import render_view
+from crosspin.training.data.town import draw_town
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from crosspin import Location
-from crosspin.data.cases import Case
+from crosspin.evaluation.cases import Case
 from crosspin.evaluation.metrics import Outcome, iou, summarise
 
 

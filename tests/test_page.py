@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from crosspin.bundled import EXAMPLES
-from crosspin.data.cases import read_cases
+from crosspin.evaluation.cases import read_cases
 from crosspin.geo.transforms import resize
+from crosspin.support.bundled import EXAMPLES
 
 expect.set_options(timeout=90_000)
 

@@ -3,8 +3,8 @@ import pillow_heif
 import pytest
 
 from crosspin import InputError
-from crosspin.geo.photo import KEPT_SIDE, read_photo
 from crosspin.geo.transforms import resize
+from crosspin.photos.photo import KEPT_SIDE, read_photo
 
 UPRIGHT = resize(np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8), (128, 96))
 STORED = {

@@ -9,8 +9,8 @@ from rasterio.transform import Affine, from_origin
 
 from crosspin import InputError
 from crosspin.geo.georeference import WGS84
-from crosspin.geo.reference import Reference
 from crosspin.geo.transforms import apply, resize
+from crosspin.maps.reference import Reference
 
 PICTURE = resize(np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8), (160, 120))
 TURNED = Affine(0.433, 0.25, 500_000, 0.25, -0.433, 5_000_000)

@@ -13,8 +13,8 @@ from servers import served
 
 from app import uploads
 from crosspin import InputError
-from crosspin.bundled import EXAMPLES
-from crosspin.data.cases import read_cases
+from crosspin.evaluation.cases import read_cases
+from crosspin.support.bundled import EXAMPLES
 
 TOKEN = "0123456789abcdef" * 2
 # As ZeroGPU does it: a fork, with arguments and results pickled, and nothing else coming back.

@@ -6,18 +6,18 @@ import torch
 from PIL import Image
 
 from crosspin import Locator
-from crosspin.data.aligned import draw_aligned_pair
-from crosspin.data.imagery import load_sources
-from crosspin.data.labelling import label_objects
-from crosspin.data.scenes import draw_scene
-from crosspin.data.street_scenes import draw_street_scene
-from crosspin.data.town import draw_town
 from crosspin.evaluation.metrics import iou
 from crosspin.geo.lens import Lens, bearing_of, wrap
 from crosspin.geo.transforms import resize, sample
 from crosspin.nets.checkpoint import bundled_checkpoint, load_checkpoint
 from crosspin.nets.segmenter import shared_segmenter
 from crosspin.training import loop
+from crosspin.training.data.aligned import draw_aligned_pair
+from crosspin.training.data.imagery import load_sources
+from crosspin.training.data.labelling import label_objects
+from crosspin.training.data.scenes import draw_scene
+from crosspin.training.data.street_scenes import draw_street_scene
+from crosspin.training.data.town import draw_town
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from crosspin import Locator
-from crosspin.data.cases import Case
+from crosspin.evaluation.cases import Case
 from crosspin.nets.checkpoint import bundled_checkpoint, load_checkpoint
 from crosspin.nets.segmenter import Segmenter
 from crosspin.training import labelled

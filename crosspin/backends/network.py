@@ -9,7 +9,6 @@ from torch import Tensor
 from crosspin.backends.answer import Answer, Evidence, Layer
 from crosspin.backends.prior import Prior
 from crosspin.backends.window import Window
-from crosspin.geo.photo import Photo
 from crosspin.geo.transforms import apply, apply_to_box, pixel_centres, resize, scaling, size_of
 from crosspin.nets.checkpoint import Checkpoint
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
@@ -19,6 +18,7 @@ from crosspin.nets.pixels import normalise
 from crosspin.nets.resolution import photo_size, reference_resolution
 from crosspin.nets.spec import FROZEN
 from crosspin.nets.tiling import enlarge, tiles
+from crosspin.photos.photo import Photo
 from ocgnet import OCGNet, OCGNetOutput
 from recot import ReCOT, ReCOTOutput
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from crosspin.errors import InputError
 from crosspin.geo.lens import Lens
-from crosspin.geo.photo import Photo
-from crosspin.geo.plane import Plane
 from crosspin.geo.transforms import apply
 from crosspin.hints import Hints
+from crosspin.maps.plane import Plane
+from crosspin.photos.photo import Photo
 
 LOWEST_FLIGHT_M = 5
 WIDEST_LENS_DEG = 170  # Anything wider is a panorama.

@@ -10,8 +10,8 @@ import torch
 from crosspin.backends.answer import Answer
 from crosspin.backends.prior import Prior
 from crosspin.backends.window import Window
-from crosspin.geo.photo import Photo
 from crosspin.nets.checkpoint import Checkpoint
+from crosspin.photos.photo import Photo
 
 
 class Backend(Hashable, Protocol):

@@ -13,12 +13,12 @@ from crosspin.backends.prior import Prior, stated_view
 from crosspin.backends.protocol import Backend, Question
 from crosspin.backends.search import search
 from crosspin.backends.window import Progress, Window, search_boxes
-from crosspin.cache import Cache
 from crosspin.errors import InputError
-from crosspin.geo.photo import Photo
-from crosspin.geo.plane import Plane
 from crosspin.hints import NETWORKS, Hints
+from crosspin.maps.plane import Plane
 from crosspin.nets.spec import FROZEN
+from crosspin.photos.photo import Photo
+from crosspin.support.cache import Cache
 
 
 @dataclass(frozen=True)

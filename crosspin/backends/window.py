@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from crosspin.backends.prior import Prior
-from crosspin.cache import Cache
 from crosspin.errors import InputError
-from crosspin.geo.plane import Patch, Plane
 from crosspin.geo.transforms import apply_to_box, whole_cells
+from crosspin.maps.plane import Patch, Plane
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
 from crosspin.nets.resolution import ASSUMED_METRES_PER_PIXEL, FROZEN_RESOLUTION, Resolution
+from crosspin.support.cache import Cache
 
 Progress = Callable[[str, float], None]  # What is being done, and the share of it that is finished.
 

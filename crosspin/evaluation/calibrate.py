@@ -8,10 +8,6 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize
 
-from crosspin.data.imagery import Source
-from crosspin.data.labelling import label_sites
-from crosspin.data.rendered_cases import render_cases, render_ground_cases
-from crosspin.data.street_scenes import has_streets
 from crosspin.errors import CheckpointError, InputError
 from crosspin.evaluation.metrics import WRONG_BEYOND_M, Outcome
 from crosspin.evaluation.run import evaluate
@@ -19,6 +15,10 @@ from crosspin.hints import NETWORKS
 from crosspin.locator import Locator
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.checkpoint import load_checkpoint, save_checkpoint
+from crosspin.training.data.imagery import Source
+from crosspin.training.data.labelling import label_sites
+from crosspin.training.data.rendered_cases import render_cases, render_ground_cases
+from crosspin.training.data.street_scenes import has_streets
 
 SEED = 1
 POSE_RIGHT_WITHIN_M = 25

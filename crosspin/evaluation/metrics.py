@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Any
 
-from crosspin.data.cases import Case
+from crosspin.evaluation.cases import Case
 from crosspin.location import Location
 
 DISTANCES_M = (5, 15)

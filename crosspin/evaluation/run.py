@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crosspin.batch import locate_cases
-from crosspin.data.cases import Case
+from crosspin.cli.batch import locate_cases
 from crosspin.errors import InputError
+from crosspin.evaluation.cases import Case
 from crosspin.evaluation.metrics import Outcome
 from crosspin.geo.transforms import apply
 from crosspin.location import Location

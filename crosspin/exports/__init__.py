@@ -9,8 +9,8 @@ from crosspin.exports.geojson import to_geojson
 from crosspin.exports.geopackage import to_geopackage
 from crosspin.exports.markup import to_cot, to_gpx, to_kml
 from crosspin.exports.tables import to_csv, to_json
-from crosspin.files import replacing
 from crosspin.location import Location
+from crosspin.support.files import replacing
 
 POINT_FORMATS: dict[str, Callable[[Sequence[Location]], str | bytes]] = {
     ".csv": to_csv,

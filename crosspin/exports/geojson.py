@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from crosspin.errors import InputError
-from crosspin.files import require_file
 from crosspin.location import Location
+from crosspin.support.files import require_file
 
 FORMAT_VERSION = 2
 

@@ -8,15 +8,15 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from crosspin import overlay
 from crosspin.backends.answer import Layer
+from crosspin.backends.inputs import Inputs
 from crosspin.errors import InputError
+from crosspin.exports import overlay
 from crosspin.geo.notation import to_utm, utm_crs
-from crosspin.geo.plane import Plane
-from crosspin.geo.raster import geotiff_bytes
 from crosspin.geo.transforms import apply, apply_to_box, corners, resize, scaling, size_of, warp
-from crosspin.inputs import Inputs
 from crosspin.location import Location
+from crosspin.maps.plane import Plane
+from crosspin.maps.raster import geotiff_bytes
 
 HEIGHT, MARGIN = 700, 16
 LEAST_LAYER_SIDE = 256

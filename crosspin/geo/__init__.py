@@ -1,1 +1,1 @@
-"""Georeferences, references, photos and cameras. Only this package uses rasterio and pyproj."""
+"""Geometry on the Earth and in pictures: georeferences, cameras, surfaces and notations."""

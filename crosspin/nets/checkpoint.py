@@ -10,13 +10,13 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from crosspin.bundled import CHECKPOINTS
 from crosspin.errors import CheckpointError
-from crosspin.files import replacing
 from crosspin.hints import NETWORKS
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.official import read_official
 from crosspin.nets.spec import BACKBONE_TITLES, FROZEN, Network, Spec
+from crosspin.support.bundled import CHECKPOINTS
+from crosspin.support.files import replacing
 
 FORMAT_VERSION = 2
 TITLES = {"ocgnet": "OCGNet", "recot": "ReCOT", "match": "The geometric matcher", "reader": "The ground matcher"}

@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
-from crosspin.cache import shared
 from crosspin.nets.device import fast_dtype
 from crosspin.nets.hub import DINOV2_SMALL
 from crosspin.nets.pixels import normalise
 from crosspin.nets.tiling import blend, enlarge, tiles
+from crosspin.support.cache import shared
 
 PATCH = 14
 CHANNELS = 384

@@ -6,8 +6,8 @@ They are trained on renders, so they are kept small: a larger head learns the re
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from crosspin.kinds import Kind
 from crosspin.nets.dinov2 import CHANNELS
+from crosspin.nets.kinds import Kind
 
 FINE = 4  # Outputs along each side of a token.
 COVERS = (Kind.TREE, Kind.BUILDING)

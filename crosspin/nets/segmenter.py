@@ -5,10 +5,10 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from crosspin.cache import shared
 from crosspin.nets.device import fast_dtype, mixed_precision
 from crosspin.nets.hub import SAM2_TINY
 from crosspin.nets.pixels import normalise
+from crosspin.support.cache import shared
 
 SIDE = 512
 MASK_SIDE = SIDE // 4

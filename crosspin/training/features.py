@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from tqdm import tqdm
 
-from crosspin import processes
-from crosspin.data.pieces import Scene
-from crosspin.files import replacing
 from crosspin.nets.dinov2 import shared_dinov2
+from crosspin.support import processes
+from crosspin.support.files import replacing
+from crosspin.training.data.pieces import Scene
 from crosspin.training.samples import Batch
 
 SHARD_SCENES = 20

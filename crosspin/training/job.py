@@ -7,15 +7,15 @@ from pathlib import Path
 
 import torch
 
-from crosspin import processes
-from crosspin.bundled import CHECKPOINTS
-from crosspin.data.cases import Case, read_cases
-from crosspin.data.cvogl import has_split, read_cvogl
-from crosspin.data.imagery import load_sources
-from crosspin.data.labelling import label_sites
 from crosspin.errors import InputError
+from crosspin.evaluation.cases import Case, read_cases
 from crosspin.hints import NETWORKS
+from crosspin.support import processes
+from crosspin.support.bundled import CHECKPOINTS
 from crosspin.training import labelled
+from crosspin.training.data.cvogl import has_split, read_cvogl
+from crosspin.training.data.imagery import load_sources
+from crosspin.training.data.labelling import label_sites
 from crosspin.training.features import fingerprint
 from crosspin.training.loop import Trainer
 from crosspin.training.recipe import SCENES, VALIDATION_SCENES, Recipe

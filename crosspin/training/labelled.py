@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from crosspin.data.appearance import vary_appearance
-from crosspin.data.cases import Case
-from crosspin.data.pieces import Scene, reorient
+from crosspin.backends.inputs import Inputs
 from crosspin.errors import InputError
-from crosspin.files import digest, require_file
-from crosspin.geo.photo import read_photo
-from crosspin.geo.plane import PicturePlane, Plane
+from crosspin.evaluation.cases import Case
 from crosspin.geo.transforms import apply, apply_to_box, resize, scaling
-from crosspin.inputs import Inputs
+from crosspin.maps.plane import PicturePlane, Plane
 from crosspin.nets.resolution import ASSUMED_METRES_PER_PIXEL, photo_size, reference_resolution
 from crosspin.nets.spec import FROZEN, Spec
+from crosspin.photos.photo import read_photo
+from crosspin.support.files import digest, require_file
+from crosspin.training.data.appearance import vary_appearance
+from crosspin.training.data.pieces import Scene, reorient
 from crosspin.training.features import CachedFeatures
 from crosspin.training.samples import Batch, Pool
 from crosspin.training.teacher import MASK_SIDE, teacher_masks

@@ -15,13 +15,13 @@ from tensorboardX import SummaryWriter
 from torch import nn
 from tqdm import tqdm
 
-from crosspin import processes
 from crosspin.errors import InputError
-from crosspin.files import replacing
 from crosspin.nets.checkpoint import save_checkpoint
 from crosspin.nets.device import mixed_precision
 from crosspin.nets.pickles import load_data_only
 from crosspin.nets.spec import FROZEN
+from crosspin.support import processes
+from crosspin.support.files import replacing
 from crosspin.training.objectives import Objective
 from crosspin.training.recipe import Recipe
 from crosspin.training.samples import Batch, Pool, Schedule, take_clicks

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from crosspin.data.aligned import draw_aligned_pair
-from crosspin.data.cover import draw_cover
-from crosspin.data.imagery import Source
-from crosspin.data.pieces import Scene
-from crosspin.data.scenes import draw_scene
-from crosspin.data.street_scenes import draw_street_scene, has_streets
 from crosspin.nets.refiner import STRIDE
+from crosspin.training.data.aligned import draw_aligned_pair
+from crosspin.training.data.cover import draw_cover
+from crosspin.training.data.imagery import Source
+from crosspin.training.data.pieces import Scene
+from crosspin.training.data.scenes import draw_scene
+from crosspin.training.data.street_scenes import draw_street_scene, has_streets
 from crosspin.training.features import CachedFeatures
 from crosspin.training.samples import Batch, Pool
 

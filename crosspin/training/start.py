@@ -12,7 +12,6 @@ from safetensors.torch import load_file
 from torch import nn
 
 from crosspin.errors import CheckpointError, InputError
-from crosspin.files import require_file
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.checkpoint import load_checkpoint
 from crosspin.nets.descriptor import Descriptor, DescriptorConfig
@@ -20,6 +19,7 @@ from crosspin.nets.extent import Extent
 from crosspin.nets.hub import RESNET18, SWIN_TINY, HubModel
 from crosspin.nets.on_tokens import Guides
 from crosspin.nets.spec import FROZEN, Network, Spec
+from crosspin.support.files import require_file
 from crosspin.training.recipe import PRESETS, Recipe
 from ocgnet import OCGNetConfig
 from ocgnet.darknet import DarkNet

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from crosspin import processes
-from crosspin.data.cases import Case
-from crosspin.files import digest, replacing
-from crosspin.geo.photo import read_photo
+from crosspin.evaluation.cases import Case
 from crosspin.geo.transforms import resize
 from crosspin.nets.segmenter import SIDE, shared_segmenter
+from crosspin.photos.photo import read_photo
+from crosspin.support import processes
+from crosspin.support.files import digest, replacing
 
 MASK_SIDE = 32
 

@@ -5,7 +5,7 @@ import numpy as np
 from crosspin.backends.ground.terrain import metres_per_unit
 from crosspin.backends.prior import Prior
 from crosspin.backends.window import around, searchable
-from crosspin.geo.plane import Plane
+from crosspin.maps.plane import Plane
 
 REACH_M, LATTICE_M = 120, 20
 LARGEST_BLIND_M = 550  # The side of a square; in more, some wrong place nearly always fits as well.

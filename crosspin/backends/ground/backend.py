@@ -17,16 +17,16 @@ from crosspin.backends.ground.top_view import CELL_M, PIXEL_M
 from crosspin.backends.match.frames import frame_around
 from crosspin.backends.prior import Prior
 from crosspin.backends.window import Window
-from crosspin.geo.photo import Photo
 from crosspin.geo.transforms import apply, resize, scaling, size_of, warp, whole_cells
-from crosspin.kinds import Kind
 from crosspin.nets.checkpoint import Checkpoint
 from crosspin.nets.device import fast_dtype
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
 from crosspin.nets.inference import for_inference
+from crosspin.nets.kinds import Kind
 from crosspin.nets.reader import COVERS, Reader
 from crosspin.nets.refiner import Refiner
 from crosspin.nets.segmenter import MASK_SIDE, SIDE, shared_segmenter
+from crosspin.photos.photo import Photo
 
 VIEW_SIDE = 224
 SEGMENTED_M, SEGMENTED_LATTICE_M = 110, 30

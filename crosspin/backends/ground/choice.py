@@ -12,7 +12,7 @@ from crosspin.backends.ground.terrain import Terrain
 from crosspin.backends.ground.top_view import CELL_M
 from crosspin.geo.lens import bearing_of, wrap
 from crosspin.geo.transforms import size_of
-from crosspin.kinds import Kind
+from crosspin.nets.kinds import Kind
 from crosspin.nets.reader import COVERS
 
 PROMPTS = 3

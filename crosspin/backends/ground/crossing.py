@@ -11,9 +11,9 @@ from crosspin.backends.ground.pose import PHONE_ERRORS
 from crosspin.backends.ground.terrain import metres_per_unit
 from crosspin.errors import InputError
 from crosspin.geo.lens import towards
-from crosspin.geo.plane import Plane
 from crosspin.geo.transforms import apply
 from crosspin.location import Location
+from crosspin.maps.plane import Plane
 
 LEAST_ANGLE_DEG = 8
 

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from crosspin.geo.lens import Lens, bearing_of
-from crosspin.geo.photo import Photo
 from crosspin.geo.transforms import pixel_centres, resize, size_of, whole_cells
-from crosspin.kinds import Kind
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
+from crosspin.nets.kinds import Kind
 from crosspin.nets.reader import Reader
+from crosspin.photos.photo import Photo
 
 READ_SIDE = 420
 CAMERA_HEIGHTS_M = {True: 2.4, False: 1.8}  # By whether it is a panorama: on a car or a pole, or in the hand.

@@ -11,7 +11,7 @@ from crosspin.backends.ground.pose import Poses
 from crosspin.backends.ground.skyline import USUAL_HEIGHTS_M
 from crosspin.backends.ground.terrain import Terrain
 from crosspin.geo.lens import towards
-from crosspin.kinds import Kind
+from crosspin.nets.kinds import Kind
 from crosspin.nets.reader import COVERS
 
 RANGES_M = np.arange(1.5, 110, 0.75)

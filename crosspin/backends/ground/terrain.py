@@ -8,8 +8,8 @@ import torch
 from crosspin.backends.ground.skyline import UNSEEN_COVER
 from crosspin.backends.ground.top_view import CELL_M, PIXEL_M, describe_map
 from crosspin.backends.window import Window
-from crosspin.geo.plane import Plane
 from crosspin.geo.transforms import apply, resize, sample, scaling, size_of
+from crosspin.maps.plane import Plane
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
 from crosspin.nets.reader import Reader
 from crosspin.nets.refiner import Refiner

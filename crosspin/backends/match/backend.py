@@ -15,7 +15,6 @@ from crosspin.backends.match.outline import Segments, encode_segments, outline_o
 from crosspin.backends.match.verdict import judge
 from crosspin.backends.prior import Prior
 from crosspin.backends.window import Window
-from crosspin.geo.photo import Photo
 from crosspin.geo.transforms import scaling
 from crosspin.nets.checkpoint import Checkpoint
 from crosspin.nets.descriptor import Descriptor
@@ -25,6 +24,7 @@ from crosspin.nets.extent import Extent
 from crosspin.nets.inference import for_inference
 from crosspin.nets.refiner import Refiner
 from crosspin.nets.tiling import blend, tiles
+from crosspin.photos.photo import Photo
 
 TILE_CELLS, TILE_OVERLAP = 96, 16
 GPS_DISAGREES_M = 60

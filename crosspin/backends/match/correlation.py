@@ -9,7 +9,7 @@ from torch import Tensor
 
 from crosspin.backends.match.frames import Frame, Pyramid
 from crosspin.geo.camera import Camera
-from crosspin.geo.plane import Plane
+from crosspin.maps.plane import Plane
 from crosspin.nets.refiner import STRIDE, Refiner
 
 

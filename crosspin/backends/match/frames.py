@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from crosspin.geo.camera import Camera
-from crosspin.geo.photo import Photo
 from crosspin.geo.transforms import apply, bounds, corners, resize, scaling, size_of, warp
+from crosspin.photos.photo import Photo
 
 # Ground further from the photo's middle than this many widths of the view is too foreshortened to match.
 REACH = 1.1

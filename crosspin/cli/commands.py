@@ -1,0 +1,195 @@
+"""What each command does. Each imports only what it needs, and returns the exit status."""
+
+import importlib
+import json
+import shlex
+import sys
+from argparse import Namespace
+from collections import Counter
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from crosspin.errors import InputError
+from crosspin.evaluation.cases import Case, read_cases
+from crosspin.exports import PLACES_ONLY, POINT_FORMATS, check_destination, export
+from crosspin.hints import Hints
+from crosspin.support.bundled import EXAMPLES, INSTALLED
+
+if TYPE_CHECKING:
+    from crosspin.locator import Locator
+
+
+def _locator(options: Namespace, device: str | None = None) -> "Locator":
+    from crosspin.locator import Locator
+
+    return Locator(
+        options.backend,
+        options.checkpoint,
+        device or options.device,
+        steps=options.steps,
+        sigma=options.sigma,
+        outlines=not options.no_outlines,
+    )
+
+
+def _show(values: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(values))
+        return
+    width = max(map(len, values))
+    # One write, so that a reader that stops early, such as `head`, does not break the pipe.
+    sys.stdout.write("".join(f"{name:{width}}  {value}\n" for name, value in values.items() if value not in (None, "")))
+
+
+def serve(options: Namespace) -> int:
+    """Open the page."""
+    page = importlib.import_module("crosspin.app" if INSTALLED else "app")
+    page.build_page(_locator(options)).launch(server_name=options.host, server_port=options.port)
+    return 0
+
+
+def locate(options: Namespace) -> int:
+    """Find the object at one click."""
+    from crosspin.cli.progress import terminal_progress
+
+    if options.out:
+        check_destination(options.out, [options.photo, options.reference])
+    locator, hints = _locator(options), {hint.name: getattr(options, hint.name) for hint in fields(Hints)}
+    with terminal_progress() as progress:
+        location = locator.locate(options.photo, options.click, options.reference, progress=progress, **hints)
+    if options.out:
+        export(location, options.out, options.layer)
+    model = {} if options.json else {"model": locator.describe(location.found_by, location.view)}
+    _show(location.to_dict() | model, options.json)
+    return 0
+
+
+def _cases_for(options: Namespace) -> list[Case]:
+    cases = read_cases(options.cases)
+    if options.out:
+        inputs = {options.cases, *(file for case in cases for file in (case.photo, case.reference))}
+        check_destination(options.out, inputs, POINT_FORMATS)
+    return cases
+
+
+def batch(options: Namespace) -> int:
+    """Find the object of every row of a CSV."""
+    cases = _cases_for(options)
+    from crosspin.cli.batch import run_batch
+    from crosspin.support import processes
+    from crosspin.support.cache import content_key
+
+    with processes.joined(options.device) as device:
+        locator = _locator(options, str(device))
+        weights = options.checkpoint and content_key(options.checkpoint)
+        settings = locator.backend, weights, options.steps, options.sigma, options.no_outlines
+        results = run_batch(locator, cases, options.out, settings)
+    if results is None:
+        return 0
+    for result in results:
+        if result.status == "error":
+            print(f"crosspin: case {result.id}: {result.message}", file=sys.stderr)
+    if options.out.suffix.lower() in PLACES_ONLY and (unplaced := [str(one.id) for one in results if one.lat is None]):
+        print(f"crosspin: left out, for having no latitude and longitude: {', '.join(unplaced)}", file=sys.stderr)
+    statuses = Counter(result.status for result in results)
+    print(f"{options.out}: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))
+    return 1 if statuses["error"] else 0
+
+
+def intersect(options: Namespace) -> int:
+    """Cross the bearings of one object in two or more ground photos."""
+    cases = _cases_for(options)
+    from crosspin.cli.batch import locate_cases
+
+    locator = _locator(options)
+    locations = [location for _, location in locate_cases(locator, cases)]
+    if failed := [location for location in locations if location.status == "error"]:
+        raise InputError(f"Case {failed[0].id}: {failed[0].message}")
+    crossing = locator.intersect(locations, cases[0].reference, **vars(cases[0].hints))
+    if options.out:
+        export(crossing, options.out)
+    _show(crossing.to_dict(), options.json)
+    return 0
+
+
+def evaluate(options: Namespace) -> int:
+    """Score a backend on cases with known answers."""
+    from crosspin.evaluation import metrics, run
+    from crosspin.training.data.cvogl import read_cvogl
+
+    cases = read_cvogl(options.cases, options.split) if options.cases.is_dir() else read_cases(options.cases)
+    locator = _locator(options)
+    outcomes = run.evaluate(locator, cases)
+    failed = [outcome.location for outcome in outcomes if outcome.location.status == "error"]
+    for location in failed:
+        print(f"crosspin: case {location.id} counts as a miss: {location.message}", file=sys.stderr)
+    _show({"backend": locator.backend, **metrics.summarise(outcomes)}, options.json)
+    return 1 if failed else 0
+
+
+def info(options: Namespace) -> int:
+    """Say what is understood of a photo or a reference."""
+    from crosspin.cli.info import describe
+
+    hints = Hints(crs=options.crs, bounds=options.bounds)
+    _show(describe(options.file, options.pixel, hints.crs, hints.bounds), options.json)
+    return 0
+
+
+def train(options: Namespace) -> int:
+    """Train a network on orthophotos, on CVOGL or on your own cases."""
+    from crosspin.training.job import Job
+
+    if best := Job(**{option.name: getattr(options, option.name) for option in fields(Job)}).run():
+        print(f"The best weights are in {best}")
+    return 0
+
+
+def calibrate(options: Namespace) -> int:
+    """Fit a checkpoint's confidence and radius on views of places that training leaves out."""
+    from crosspin.evaluation.calibrate import calibrate
+    from crosspin.training.data.imagery import load_sources
+
+    sources = load_sources(options.imagery, options.sources)["validation"]
+    print(json.dumps(vars(calibrate(options.checkpoint, sources, options.scenes, options.device, options.cache))))
+    return 0
+
+
+def bench(options: Namespace) -> int:
+    """Time each backend against OCGNet as its authors' demo runs it."""
+    from crosspin.evaluation.bench.run import as_table, run_bench
+
+    results = run_bench(options.device, options.repeats, options.checkpoint)
+    print(json.dumps(results) if options.json else as_table(results))
+    return 0
+
+
+def space(options: Namespace) -> int:
+    """Write a folder that is ready to upload as a Hugging Face Space."""
+    from crosspin.cli.space import write_space
+
+    write_space(options.folder)
+    print(
+        "Create a Gradio Space, then run: "
+        + shlex.join(["hf", "upload", "USER/SPACE", str(options.folder), ".", "--repo-type", "space"])
+    )
+    return 0
+
+
+def examples(options: Namespace) -> int:
+    """Show a command for each example, draw a new one, or download a real one."""
+    if options.download:
+        from crosspin.cli.download import download_example
+
+        download_example(options.download, options.mirror)
+    elif options.draw:
+        from crosspin.training.data.example import draw_example
+
+        draw_example(options.draw, options.seed, options.view)
+    made = options.download or options.draw
+    for listing in [made / "cases.csv"] if made else sorted(EXAMPLES.glob("*/cases.csv")):
+        case = read_cases(listing)[0]
+        click = "{:g},{:g}".format(*case.click)
+        scale = ["--metres-per-pixel", f"{case.hints.metres_per_pixel:g}"] if case.hints.metres_per_pixel else []
+        print(shlex.join(["crosspin", "locate", str(case.photo), str(case.reference), "--click", click, *scale]))
+    return 0

@@ -1,0 +1,171 @@
+"""The `crosspin` command: its options and exit status. The work is in `commands`, so that `--help` is instant."""
+
+import argparse
+import io
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import NoReturn
+
+from crosspin.cli import commands
+from crosspin.errors import CrosspinError, InputError
+from crosspin.exports import FORMATS, POINT_FORMATS
+from crosspin.hints import BACKENDS, TEXT_HINTS, Hints
+from crosspin.support.bundled import CHECKPOINTS
+from crosspin.training.recipe import PRESETS, SCENES
+
+SPLITS = ("train", "val", "test", "few-shot-train", "few-shot-test")
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: object) -> None:
+        super().__init__(**options)  # type: ignore[arg-type]
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # So that -104.7,38.9,... is a value, not an option.
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _numbers(shape: str) -> Callable[[str], tuple[float, ...]]:
+    def parse(text: str) -> tuple[float, ...]:
+        try:
+            numbers = tuple(map(float, text.split(",")))
+        except ValueError:
+            numbers = ()
+        if len(numbers) != shape.count(",") + 1:
+            raise argparse.ArgumentTypeError(f"write it as {shape}, not '{text}'")
+        return numbers
+
+    return parse
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _add_hints(parser: argparse.ArgumentParser, only: Sequence[str] = ()) -> None:
+    group = parser.add_argument_group("hints")
+    for hint in fields(Hints):
+        if hint.name in only or not only:
+            parts = hint.metadata["parts"]
+            kind, shape = (
+                (str, "TEXT") if hint.name in TEXT_HINTS else (_numbers(parts), parts) if parts else (float, "N")
+            )
+            group.add_argument(
+                f"--{hint.name.replace('_', '-')}", type=kind, metavar=shape, help=hint.metadata["about"]
+            )
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument("--backend", choices=BACKENDS, help="default: auto, or the network in --checkpoint")
+    group.add_argument(
+        "--checkpoint", type=Path, metavar="FILE", help="Crosspin's weights, or OCGNet's or DetGeo's own"
+    )
+    group.add_argument("--device", help="default: cuda, then mps, then cpu")
+    group.add_argument("--steps", type=_count, help="ReCOT's recurrent steps (default: 5)")
+    group.add_argument("--sigma", type=float, help="width of OCGNet's click map (default: 0.075 drone, 0.15 ground)")
+    group.add_argument("--no-outlines", action="store_true", help="the matcher gives points only, which is faster")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="crosspin", description="Click an object on a photo; find it on a satellite image.")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    formats, point_formats = ", ".join(FORMATS), ", ".join(POINT_FORMATS)
+
+    def command(run: Callable[[argparse.Namespace], int]) -> argparse.ArgumentParser:
+        subparser = subparsers.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        subparser.set_defaults(run=run)
+        return subparser
+
+    serve = command(commands.serve)
+    serve.add_argument("--host", help="default: 127.0.0.1")
+    serve.add_argument("--port", type=_count, help="default: the first free one from 7860")
+
+    locate = command(commands.locate)
+    locate.add_argument("photo", type=Path)
+    locate.add_argument("reference", type=Path, help="a GeoTIFF, or any overhead picture")
+    locate.add_argument("--click", type=_numbers("X,Y"), metavar="X,Y", required=True, help="in the upright photo")
+    locate.add_argument("--out", type=Path, metavar="FILE", help=f"also write the result: {formats}")
+    locate.add_argument("--layer", metavar="NAME", help="the evidence for a .png or .tif, such as 'Warped photo'")
+    _add_hints(locate)
+
+    batch = command(commands.batch)
+    batch.add_argument("cases", type=Path, help="a CSV with photo, reference, click_x and click_y")
+    batch.add_argument("--out", type=Path, metavar="FILE", required=True, help=point_formats)
+
+    intersect = command(commands.intersect)
+    intersect.add_argument("cases", type=Path, help="a batch CSV, with a row for each photo of the object")
+    intersect.add_argument("--out", type=Path, metavar="FILE", help=f"also write the result: {point_formats}")
+
+    evaluate = command(commands.evaluate)
+    evaluate.add_argument("cases", type=Path, help="a batch CSV with true answers, or a CVOGL folder")
+    evaluate.add_argument("--split", choices=SPLITS, default="test", help="of CVOGL (default: test)")
+
+    info = command(commands.info)
+    info.add_argument("file", type=Path)
+    info.add_argument("--pixel", type=_numbers("X,Y"), metavar="X,Y", help="give this pixel's latitude and longitude")
+    _add_hints(info, only=("crs", "bounds"))
+
+    train = command(commands.train)
+    train.add_argument("data", type=Path, help="a folder of orthophotos, a CVOGL folder, or a CSV with true answers")
+    train.add_argument("--network", choices=PRESETS["bundled"], required=True)
+    train.add_argument("--preset", choices=PRESETS, default="bundled", help="default: bundled")
+    train.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="default: runs")
+    train.add_argument("--cache", type=Path, metavar="DIR", help="for features, 2 MB a scene (default: in --out)")
+    train.add_argument("--init", type=Path, metavar="FILE", help="trained weights to start from")
+    train.add_argument("--validation", type=Path, metavar="CSV", help="cases to choose the best weights by")
+    train.add_argument("--scenes", type=_count, default=SCENES, help=f"to render from orthophotos (default: {SCENES})")
+    train.add_argument("--iterations", type=_count, help="default: the preset's")
+    train.add_argument(
+        "--set", dest="settings", action="append", default=[], metavar="NAME=VALUE", help="such as batch=8 or gkt=false"
+    )
+
+    calibrate = command(commands.calibrate)
+    calibrate.add_argument("checkpoint", type=Path, help="gains the calibration; its weights stay as they are")
+    calibrate.add_argument("imagery", type=Path, help="a folder of orthophotos")
+    calibrate.add_argument("--scenes", type=_count, default=80, help="to render (default: 80)")
+    calibrate.add_argument("--cache", type=Path, metavar="DIR", help="that of training, to reuse its labels")
+    bench = command(commands.bench)
+    bench.add_argument("--repeats", type=_count, default=5, help="pairs to take the median of (default: 5)")
+    bench.add_argument("--checkpoint", type=Path, metavar="FILE", help="time this in place of the authors' layout")
+    for subparser in (train, calibrate):
+        subparser.add_argument(
+            "--sources", type=Path, default=CHECKPOINTS / "sources.json", metavar="FILE", help="lists the orthophotos"
+        )
+    for subparser in (train, calibrate, bench):
+        subparser.add_argument("--device", help="default: cuda, then mps, then cpu")
+
+    examples = command(commands.examples)
+    making = examples.add_mutually_exclusive_group()
+    making.add_argument("--draw", type=Path, metavar="DIR", help="draw a new scene into this new folder")
+    making.add_argument("--download", type=Path, metavar="DIR", help="OrthoLoC's real pair (2 MB, CC BY-NC-SA 4.0)")
+    examples.add_argument("--seed", type=_count, default=1, help="of the scene to draw")
+    examples.add_argument("--view", choices=("drone", "nadir", "oblique", "street", "panorama"), default="drone")
+    examples.add_argument("--mirror", metavar="URL", help="another folder that serves the same two files")
+
+    space = command(commands.space)
+    space.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+
+    for subparser in (serve, locate, batch, intersect, evaluate):
+        _add_model_options(subparser)
+    for subparser in (locate, intersect, evaluate, info, bench):
+        subparser.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file name may not fit the terminal's encoding.
+    try:
+        options = build_parser().parse_args(arguments)
+        return options.run(options)
+    except CrosspinError as error:
+        print(f"crosspin: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

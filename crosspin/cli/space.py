@@ -1,0 +1,64 @@
+"""A folder to upload as a Hugging Face Space, on CPU, GPU or ZeroGPU hardware."""
+
+import shutil
+from importlib import metadata
+from pathlib import Path
+
+from crosspin.nets.hub import DINOV2_SMALL, SAM2_TINY
+from crosspin.support.bundled import CHECKPOINTS, EXAMPLES, INSTALLED
+from crosspin.support.files import new_folder
+
+PACKAGE = Path(__file__).resolve().parents[1]
+APP = '''"""Crosspin as a Space. On ZeroGPU, `spaces.GPU` runs the models in a fork; elsewhere it does nothing."""
+
+import spaces  # Before anything can start CUDA.
+
+from crosspin.app import build_page
+
+demo = build_page(on_gpu=spaces.GPU)
+
+if __name__ == "__main__":
+    demo.launch()
+'''
+CARD = """---
+title: Crosspin
+emoji: \N{ROUND PUSHPIN}
+colorFrom: green
+colorTo: blue
+sdk: gradio
+sdk_version: {gradio}
+python_version: "3.12"
+app_file: app.py
+license: apache-2.0
+short_description: Click an object on a photo; get its latitude and longitude
+preload_from_hub:
+{models}
+---
+
+Click an object on a drone or ground photo, and Crosspin finds it on a satellite image. The examples are drawn, not
+photographed. `crosspin/_bundled/checkpoints/README.md` describes the weights and credits their training data.
+"""
+
+
+def write_space(folder: Path) -> None:
+    """Laid out as an installed package, since a Space installs its requirements before its code is there."""
+    parts = {PACKAGE.parent / name: Path(name) for name in ("crosspin", "ocgnet", "recot")}
+    if not INSTALLED:
+        bundled = Path("crosspin", "_bundled")
+        parts |= {PACKAGE.parent / "app": Path("crosspin", "app")}
+        parts |= {CHECKPOINTS: bundled / "checkpoints", EXAMPLES: bundled / "examples"}
+    models = "\n".join(
+        f"  - {model.repository} model.safetensors {model.revision}" for model in (DINOV2_SMALL, SAM2_TINY)
+    )
+    with new_folder(folder) as scratch:
+        for source, target in parts.items():
+            shutil.copytree(source, scratch / target, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+        (scratch / "app.py").write_text(APP, "utf-8")
+        (scratch / "README.md").write_text(CARD.format(gradio=metadata.version("gradio"), models=models), "utf-8")
+        (scratch / "requirements.txt").write_text("\n".join([*_requirements(), "spaces", ""]), "utf-8")
+
+
+def _requirements() -> list[str]:
+    if INSTALLED:
+        return [line for line in metadata.requires("crosspin") or () if "extra ==" not in line]
+    return (PACKAGE.parent / "requirements.txt").read_text("utf-8").split()

@@ -1,0 +1,1 @@
+"""References: the overhead pictures in which objects are found."""

@@ -1,0 +1,1 @@
+"""Photos: their pixels, and what their tags say about the camera."""

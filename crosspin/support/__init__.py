@@ -1,0 +1,1 @@
+"""What every part needs: files, caches, processes and the bundled data."""
