@@ -7,7 +7,7 @@ from crosspin import InputError, Location
 from crosspin.exports.overlay import view_box
 from crosspin.geo.notation import notations
 from crosspin.geo.transforms import apply, corners, size_of
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 from crosspin.support.cache import Cache
 
 from .engine import Reply
@@ -18,7 +18,7 @@ class Answers:
     """The latest, each under a random token."""
 
     def __init__(self) -> None:
-        self._kept = Cache(200 << 20)
+        self._kept = Cache(100 << 20)
 
     def find(self, token: str) -> Location:
         def expired() -> Location:
@@ -26,7 +26,7 @@ class Answers:
 
         return self._kept.get(token, expired)
 
-    def describe(self, reply: Reply, reference: Plane) -> dict[str, Any]:
+    def describe(self, reply: Reply, reference: Reference) -> dict[str, Any]:
         if (location := reply.location) is None:
             return {"problem": reply.problem}
         self._kept.get(token := secrets.token_hex(16), lambda: location)
@@ -45,7 +45,7 @@ def describe_point(location: Location) -> dict[str, Any]:
     return {"record": location.to_record(), "notations": notations(location.lat, location.lon) if known else {}}  # type: ignore[arg-type]
 
 
-def _evidence(location: Location, reference: Plane) -> dict[str, Any]:
+def _evidence(location: Location, reference: Reference) -> dict[str, Any]:
     if (evidence := location.evidence) is None:
         return {"layers": [], "photoLayers": []}
     view = to_view(reference)

@@ -1,70 +1,102 @@
-"""The one HTTP endpoint for programs. It keeps nothing between calls."""
+"""The one HTTP endpoint for programs, and the upload route that Gradio's clients use before they call it."""
 
-import shutil
-import tempfile
+from collections.abc import AsyncGenerator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gradio as gr
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
 from gradio_client.utils import is_http_url_like
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect
 
-from crosspin import CrosspinError
+from crosspin import CrosspinError, InputError
 
 from .engine import Ask, Engine
-from .messages import to_hints
+from .messages import to_hints, visitor_of
+from .uploads import Uploads, check_size
+
+MOST_FILES_AT_ONCE = 32
 
 
-def add_endpoint(engine: Engine) -> None:
+def add_endpoint(engine: Engine, uploads: Uploads) -> None:
     def locate(
-        photo: str | None,
-        click_x: float | None,
-        click_y: float | None,
-        reference: str | None,
+        photo: gr.FileData,
+        click_x: float,
+        click_y: float,
+        reference: gr.FileData,
         backend: str = engine.backend,
         hints: dict[str, Any] | None = None,
-        sidecars: list[str] | None = None,
+        sidecars: list[gr.FileData] | None = None,
     ) -> dict[str, Any]:
         """Find the object at a click on a photo, on a satellite image."""
-        if (
-            photo is None
-            or reference is None
-            or click_x is None
-            or click_y is None
-            or not isinstance(hints or {}, dict)
-        ):
-            raise gr.Error("Give photo, click_x, click_y and reference; hints is an object.", print_exception=False)
         try:
+            if None in (photo, reference, click_x, click_y):
+                raise InputError("Give photo, click_x, click_y and reference.")
+            if not (isinstance(hints or {}, dict) and isinstance(sidecars or [], list)):
+                raise InputError("hints is an object, and sidecars a list of files.")
             checked = vars(to_hints(hints or {}))
+            photo_file, *map_files = (_uploaded(uploads, file) for file in (photo, *(sidecars or ()), reference))
+            with uploads.together(map_files) if sidecars else nullcontext(map_files) as beside:
+                (reply,) = engine.answer(Ask(photo_file, (click_x, click_y), beside[-1], (backend or "",), checked))
+            if reply.location is None:
+                raise InputError(reply.problem)
         except CrosspinError as error:
             raise gr.Error(str(error), print_exception=False) from error
-        with tempfile.TemporaryDirectory() as folder:
-            if sidecars:  # Uploads land in separate folders, and a picture must lie beside its world file.
-                reference = [shutil.copy(file, folder) for file in (*sidecars, reference)][-1]
-            (reply,) = engine.answer(Ask(Path(photo), (click_x, click_y), Path(reference), (backend,), checked))
-        if reply.location is None:
-            raise gr.Error(reply.problem, print_exception=False)
         return reply.location.to_record()
 
-    inputs = [
-        _uploads_only(gr.File(visible=False)),
-        gr.Number(visible=False),
-        gr.Number(visible=False),
-        _uploads_only(gr.File(visible=False)),
-        gr.Textbox(engine.backend, visible=False),
-        gr.JSON(visible=False),
-        _uploads_only(gr.File(visible=False, file_count="multiple")),
-    ]
-    gr.Button(visible=False).click(locate, inputs, gr.JSON(visible=False), api_name="locate", concurrency_id="models")
+    gr.api(locate, api_name="locate", concurrency_id="models")
 
 
-def _uploads_only(component: gr.File) -> gr.File:
-    """Gradio refuses paths on the server by itself, but would download a URL."""
-    fetch = component.async_move_resource_to_block_cache
+def _uploaded(uploads: Uploads, file: object) -> Path:
+    handle = str(file.get("path") if isinstance(file, dict) else file)
+    if is_http_url_like(handle):
+        raise InputError("Upload the file itself; URLs are not fetched.")
+    token, _, name = handle.partition("/")
+    return uploads.path(token, name)
 
-    async def fetch_unless_remote(url_or_file_path: str | Path | None) -> str | None:
-        if is_http_url_like(str(url_or_file_path)):
-            raise gr.Error("Upload the file itself; URLs are not fetched.", print_exception=False)
-        return await fetch(url_or_file_path)
 
-    component.async_move_resource_to_block_cache = fetch_unless_remote  # type: ignore[method-assign]
-    return component
+def upload_route(uploads: Uploads) -> APIRouter:
+    """Takes the place of Gradio's, whose files have no quota and are forgotten, but not deleted, by a restart."""
+    router = APIRouter(include_in_schema=False)
+
+    @router.post("/gradio_api/upload")
+    async def upload(request: Request) -> Response:
+        try:
+            return JSONResponse(await _receive_form(uploads, request))
+        except InputError as error:
+            return PlainTextResponse(str(error), 413)
+        except OSError as error:
+            return PlainTextResponse(f"The server cannot store the upload: {error.strerror}.", 507)
+        except (MultiPartException, ClientDisconnect, KeyError, ValueError):
+            return PlainTextResponse("Send files as multipart/form-data.", 400)
+
+    return router
+
+
+async def _receive_form(uploads: Uploads, request: Request) -> list[str]:
+    """A handle for each file."""
+    visitor, handles = visitor_of(request), []
+    with uploads.quota.holding(visitor, "the upload") as claim:  # For the form's own temporary files.
+
+        async def counted() -> AsyncGenerator[bytes, None]:
+            size = 0
+            async for chunk in request.stream():
+                check_size("The upload", size := size + len(chunk))
+                claim(len(chunk))
+                yield chunk
+
+        form = await MultiPartParser(request.headers, counted(), max_files=MOST_FILES_AT_ONCE, max_fields=1).parse()
+        try:
+            for file in form.getlist("files"):
+                if isinstance(file, UploadFile):
+                    name = Path(file.filename or "upload").name
+                    token = await run_in_threadpool(uploads.keep, visitor, name, cast(Any, file.file))
+                    handles.append(f"{token}/{name}")
+        finally:
+            await form.close()
+    return handles

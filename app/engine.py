@@ -10,6 +10,10 @@ from crosspin import CrosspinError, Location, Locator
 from crosspin.backends.inputs import Inputs
 from crosspin.backends.window import Progress
 
+from .heap import HeapTrimmer
+
+FURTHER_CLICK_S = 0.2  # An answer that is quicker has encoded nothing, and leaves little memory behind.
+
 
 @dataclass(frozen=True)
 class Ask:
@@ -36,6 +40,7 @@ class Engine:
     def __init__(self, locator: Locator | None, on_gpu: Callable[[Callable], Callable] | None) -> None:
         self._locator = locator if locator or on_gpu else Locator()
         self.backend = locator.backend if locator else "auto"
+        self.heap = HeapTrimmer()
         self.inputs = self._locator.inputs if self._locator else Inputs()
 
         def run_models(ask: Ask) -> list[Reply]:
@@ -44,7 +49,12 @@ class Engine:
         self._elsewhere = on_gpu(run_models) if on_gpu else None
 
     def answer(self, ask: Ask, progress: Progress = lambda stage, done: None) -> list[Reply]:
-        return self._elsewhere(ask) if self._elsewhere else self._run(ask, progress)
+        started = time.perf_counter()
+        try:
+            return self._elsewhere(ask) if self._elsewhere else self._run(ask, progress)
+        finally:
+            if time.perf_counter() - started > FURTHER_CLICK_S:
+                self.heap.trim_soon()
 
     def _run(self, ask: Ask, progress: Progress) -> list[Reply]:
         locator = self._locator = self._locator or Locator()

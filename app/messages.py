@@ -3,16 +3,25 @@
 from dataclasses import fields
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+from starlette.requests import Request
 
 from crosspin import InputError
+from crosspin.errors import shortened
 from crosspin.hints import Hints
+
+MOST_MAP_FILES = 32
 
 
 class File(BaseModel):
     token: str
     name: str
     placement: dict[str, Any] = {}  # Of a reference: crs, bounds and metres_per_pixel.
+
+
+class MapFiles(BaseModel):
+    token: str
+    names: list[str] = Field(min_length=1, max_length=MOST_MAP_FILES)
 
 
 class Click(BaseModel):
@@ -25,7 +34,7 @@ class Click(BaseModel):
 
 
 class Points(BaseModel):
-    records: list[dict[str, Any]]
+    records: list[dict[str, Any]] = Field(fail_fast=True)
     reference: File | None = None
     pixel: tuple[float, float] | None = None  # Where to move the first.
     answer: str | None = None  # Whose evidence a picture shows.
@@ -35,5 +44,9 @@ class Points(BaseModel):
 def to_hints(given: dict[str, Any]) -> Hints:
     known = [hint.name for hint in fields(Hints)]
     if unknown := given.keys() - known:
-        raise InputError(f"There is no hint '{min(unknown)}'; choose from {', '.join(known)}.")
+        raise InputError(f"There is no hint {shortened(min(unknown))}; choose from {', '.join(known)}.")
     return Hints(**{name: value for name, value in given.items() if value not in (None, "")})
+
+
+def visitor_of(request: Request) -> str:
+    return request.client.host if request.client else "unknown"

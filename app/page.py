@@ -2,24 +2,27 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import CancelledError
 from typing import Any
 
 import gradio as gr
+from starlette.middleware import Middleware
 
 from crosspin import CrosspinError, InputError, Locator
 from crosspin.evaluation.cases import read_cases
-from crosspin.hints import BACKENDS
-from crosspin.maps.raster import SIDECARS
+from crosspin.exports import PICTURE_FORMATS, POINT_FORMATS
+from crosspin.hints import BACKEND_TITLES, BACKENDS
 from crosspin.support.bundled import EXAMPLES
 
 from .answers import Answers
-from .api import add_endpoint
+from .api import add_endpoint, upload_route
+from .bodies import BoundedBodies
 from .engine import Ask, Engine
+from .guard import OwnSiteOnly, is_loopback
 from .messages import Click, to_hints
 from .routes import STATIC, Routes
-from .uploads import EXAMPLE, LARGEST_UPLOAD_GB, LIFE_S, SWEEP_S, Uploads
+from .uploads import EXAMPLE, LARGEST_UPLOAD_GB, Uploads
 
 CLICKS_AT_ONCE = 4  # So that one visitor's large search does not hold up another's click.
 # System fonts, so that the page asks no other host for anything.
@@ -33,7 +36,7 @@ def build_page(locator: Locator | None = None, on_gpu: Callable[[Callable], Call
     routes = Routes(engine.inputs, uploads, answers)
 
     def answer(event: gr.EventData) -> str:
-        asked = Click.model_validate(event._data)
+        asked = Click.model_validate(event, from_attributes=True)
 
         def progress(stage: str, done: float) -> None:
             if asked.ticket in routes.unwanted:
@@ -47,7 +50,7 @@ def build_page(locator: Locator | None = None, on_gpu: Callable[[Callable], Call
             replies = engine.answer(
                 Ask(photo, asked.click, reference, tuple(asked.backends[: len(BACKENDS)]), hints), progress
             )
-            opened = routes.reference(asked.reference)[1]
+            opened = routes.reference(asked.reference)
             return json.dumps(
                 {"ticket": asked.ticket, "answers": [answers.describe(reply, opened) for reply in replies]}
             )
@@ -57,7 +60,7 @@ def build_page(locator: Locator | None = None, on_gpu: Callable[[Callable], Call
             routes.working.pop(asked.ticket, None)
             routes.unwanted.discard(asked.ticket)
 
-    with Page(routes, uploads) as page:
+    with Page(routes, uploads, engine) as page:
         gr.HTML(
             html_template=(STATIC / "page.html").read_text("utf-8"),
             js_on_load=f"{MAIN}.then(page => page.start({json.dumps(_settings(engine))}))",
@@ -75,7 +78,7 @@ def build_page(locator: Locator | None = None, on_gpu: Callable[[Callable], Call
             concurrency_limit=CLICKS_AT_ONCE,
             api_visibility="private",
         ).failure(None, js=f"() => {{ {MAIN}.then(page => page.fail()); }}")
-        add_endpoint(engine)
+        add_endpoint(engine, uploads)
     return page.queue(max_size=200, default_concurrency_limit=CLICKS_AT_ONCE)
 
 
@@ -89,26 +92,34 @@ def _settings(engine: Engine) -> dict[str, Any]:
     return {
         "examples": examples,
         "backend": engine.backend,
-        "sidecars": SIDECARS,
+        "backends": BACKEND_TITLES,
+        "pointFormats": {suffix: kind.title for suffix, kind in POINT_FORMATS.items()},
+        "pictureFormats": {suffix: title for suffix, title in PICTURE_FORMATS.items() if title},
         "largestUploadGb": LARGEST_UPLOAD_GB,
         "workAhead": not os.environ.get("SPACES_ZERO_GPU"),  # There it would spend the visitor's quota for nothing.
     }
 
 
 class Page(gr.Blocks):
-    def __init__(self, routes: Routes, uploads: Uploads) -> None:
-        super().__init__(title="Crosspin", analytics_enabled=False, fill_width=True, delete_cache=(SWEEP_S, LIFE_S))
-        self._routes, self._uploads = routes, uploads
+    def __init__(self, routes: Routes, uploads: Uploads, engine: Engine) -> None:
+        super().__init__(title="Crosspin", analytics_enabled=False, fill_width=True)
+        self._routes, self._uploads, self._engine = routes, uploads, engine
 
-    def launch(self, **options: Any) -> Any:  # type: ignore[override]
+    def launch(self, *, allowed_hosts: Collection[str] = (), **options: Any) -> Any:  # type: ignore[override]
         """On loopback, unless `server_name` or GRADIO_SERVER_NAME (which Spaces sets) says otherwise."""
         self._uploads.keep_sweeping()
+        self._engine.heap.start()
+        host = options.get("server_name") or os.environ.get("GRADIO_SERVER_NAME") or "127.0.0.1"
+        guards = [Middleware(OwnSiteOnly, allowed_hosts)] if is_loopback(host) else []
         defaults: dict[str, Any] = {
             "theme": THEME,
             "head": "".join(
                 f"<style>{(STATIC / name).read_text('utf-8')}</style>" for name in ("vendor/leaflet.css", "page.css")
             ),
-            "app_kwargs": {"routes": self._routes.router.routes},
+            "app_kwargs": {
+                "routes": [*self._routes.router.routes, *upload_route(self._uploads).routes],
+                "middleware": [*guards, Middleware(BoundedBodies)],
+            },
             "max_file_size": f"{LARGEST_UPLOAD_GB}gb",
             "enable_monitoring": False,
             "run_history": False,

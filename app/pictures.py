@@ -1,13 +1,12 @@
 """Pictures for the viewers. A map is shown in its *view*: its plane, counted in the file's own pixel size."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import cv2
 import numpy as np
 
 from crosspin.geo.transforms import apply, resize, scaling, size_of, warp
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 from crosspin.support.cache import Cache
 
 TILE = 512
@@ -23,12 +22,12 @@ def encode(picture: np.ndarray) -> bytes:
     return cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()
 
 
-def to_view(reference: Plane) -> np.ndarray:
+def to_view(reference: Reference) -> np.ndarray:
     """From the plane."""
     return scaling(1 / reference.pixel_size)
 
 
-def describe_map(reference: Plane) -> dict[str, Any]:
+def describe_map(reference: Reference) -> dict[str, Any]:
     size, view_to_file = reference.plane_size / reference.pixel_size, reference.to_file @ scaling(reference.pixel_size)
     grid = None
     if georeference := reference.georeference:
@@ -37,6 +36,7 @@ def describe_map(reference: Plane) -> dict[str, Any]:
         lonlat[..., 0] -= 360 * np.round((lonlat[..., 0] - georeference.to_lonlat(reference.centre)[0]) / 360)
         grid = lonlat.round(8).tolist() if np.isfinite(lonlat).all() else None
     return {
+        "identity": reference.identity,
         "size": size.tolist(),
         "toFile": view_to_file[:2].tolist(),
         "fromFile": np.linalg.inv(view_to_file)[:2].tolist(),
@@ -52,19 +52,21 @@ class Tiles:
     """Far zoom levels come from one overview, as each would otherwise read the whole of a file that has none."""
 
     def __init__(self) -> None:
-        self._overviews = Cache(100 << 20)
+        self._overviews = Cache(64 << 20)
 
-    def overview(self, key: Hashable, reference: Plane) -> np.ndarray:
+    def overview(self, reference: Reference) -> np.ndarray:
         pixel = max(reference.plane_size.max() / OVERVIEW_SIDE, reference.pixel_size)
         size = np.maximum(np.round(reference.plane_size / pixel), 1)
-        return self._overviews.get(key, lambda: reference.read((0, 0, *reference.plane_size), size).picture)
+        return self._overviews.get(
+            reference.identity, lambda: reference.read((0, 0, *reference.plane_size), size).picture
+        )
 
-    def tile(self, key: Hashable, reference: Plane, zoom: int, column: int, row: int) -> np.ndarray:
+    def tile(self, reference: Reference, zoom: int, column: int, row: int) -> np.ndarray:
         pixel = reference.pixel_size * 2.0**-zoom
         to_plane = scaling(pixel, np.array([column, row]) * TILE * pixel)
         if pixel < reference.plane_size.max() / OVERVIEW_SIDE or zoom == 0:
             return reference.read_frame(to_plane, (TILE, TILE)).picture
-        reduced = resize(self.overview(key, reference), reference.plane_size / pixel)
+        reduced = resize(self.overview(reference), reference.plane_size / pixel)
         return warp(
             reduced, scaling(size_of(reduced) / reference.plane_size) @ to_plane, (TILE, TILE), cv2.BORDER_CONSTANT
         )

@@ -1,30 +1,35 @@
 """What the page asks of the server besides answers: files, pictures and exports. None of it runs a model."""
 
-import tempfile
-from collections.abc import Callable, Coroutine, Hashable
+import json
+from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from crosspin import CrosspinError, InputError, Location, export
+from crosspin import CrosspinError, InputError, Location
 from crosspin.backends import revise
 from crosspin.backends.inputs import Inputs
-from crosspin.exports import FORMATS, PICTURE_FORMATS
-from crosspin.exports.geojson import parse_points
+from crosspin.exports import FORMATS, PICTURE_FORMATS, left_out
+from crosspin.exports import encode as encode_results
 from crosspin.exports.overlay import colour_layer
-from crosspin.maps.plane import Plane
+from crosspin.exports.points import parse_points
+from crosspin.maps.raster import find_map
+from crosspin.maps.reference import Reference
 from crosspin.photos.photo import KEPT_SIDE, read_photo
 
 from .answers import Answers, describe_point
-from .messages import File, Points, to_hints
+from .bodies import MOST_POINTS, TOO_LONG
+from .messages import File, MapFiles, Points, to_hints, visitor_of
 from .pictures import COARSEST_ZOOM, Tiles, describe_map, encode
 from .uploads import Uploads
 
@@ -32,7 +37,13 @@ STATIC = Path(__file__).parent / "static"
 # Windows can have these wrong in its registry, and a browser then refuses to run a module.
 STATIC_TYPES = {".js": "text/javascript", ".css": "text/css"}
 LARGEST_SHOWN_SIDE = 12_000
-LARGEST_MESSAGE_BYTES = 64 << 20
+FARTHEST_TILE = 1 << 24
+TileNumber = Annotated[int, Query(ge=-FARTHEST_TILE, le=FARTHEST_TILE)]
+
+
+class _Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, allow_nan=False).encode()  # As ASCII, since a name in a list need not be UTF-8.
 
 
 class _Route(APIRoute):
@@ -43,13 +54,13 @@ class _Route(APIRoute):
 
         async def handle_or_explain(request: Request) -> Response:
             try:
-                if request.method == "POST" and int(request.headers.get("content-length", 0)) > LARGEST_MESSAGE_BYTES:
-                    raise InputError(f"The page takes lists of up to {LARGEST_MESSAGE_BYTES >> 20} MB.")
                 return await handle(request)
             except CrosspinError as error:
-                return JSONResponse({"problem": str(error)})
-            except (ClientDisconnect, ValidationError):
-                return Response(status_code=400)
+                return _Json({"problem": str(error)})
+            except OSError as error:  # Without its path.
+                return _Json({"problem": f"The server cannot do that: {error.strerror}."})
+            except (ClientDisconnect, ValidationError, RequestValidationError, HTTPException):
+                return _Json({"problem": "The server cannot understand that request."}, 400)
 
         return handle_or_explain
 
@@ -59,13 +70,16 @@ class Routes:
         self._inputs, self._uploads, self._answers, self._tiles = inputs, uploads, answers, Tiles()
         self.working: dict[str, tuple[str, float]] = {}  # By ticket: the stage, and the share of it that is done.
         self.unwanted: set[str] = set()
-        self.router = APIRouter(prefix="/crosspin", route_class=_Route, include_in_schema=False)
+        self.router = APIRouter(
+            prefix="/crosspin", route_class=_Route, default_response_class=_Json, include_in_schema=False
+        )
         self.router.get("/static/{name:path}")(self.static)
         self.router.put("/upload")(self.upload)
         for picture in (self.photo, self.tile, self.layer, self.progress):
             self.router.get(f"/{picture.__name__}")(picture)
         for action in (
             self.open_photo,
+            self.choose_map,
             self.open_map,
             self.open_points,
             self.move,
@@ -75,7 +89,7 @@ class Routes:
         ):
             self.router.post(f"/{action.__name__}")(action)
 
-    def reference(self, file: File | None) -> tuple[Hashable, Plane]:
+    def reference(self, file: File | None) -> Reference:
         if file is None:
             raise InputError("Open a map first.")
         return self._inputs.open_reference(self._uploads.path(file.token, file.name), to_hints(file.placement))
@@ -89,20 +103,25 @@ class Routes:
         )
 
     async def upload(self, request: Request, token: str, name: str, content_length: Annotated[int, Header()]) -> dict:
-        await self._uploads.receive(token, name, content_length, request.stream())
+        await self._uploads.receive(visitor_of(request), token, name, content_length, request.stream())
         return {}
 
     def open_photo(self, file: File) -> dict:
         photo = self._inputs.open_photo(self._uploads.path(file.token, file.name))[1]
         return {"size": photo.size.tolist(), "previewSide": KEPT_SIDE}
 
+    def choose_map(self, files: MapFiles) -> dict:
+        return {"name": find_map([self._uploads.path(files.token, name) for name in files.names]).name}
+
     def open_map(self, file: File) -> dict:
-        key, reference = self.reference(file)
-        self._tiles.overview(key, reference)  # Damage is found now, where it can be told, and not in a tile.
+        reference = self.reference(file)
+        self._tiles.overview(reference)  # Damage is found now, where it can be told, and not in a tile.
         return describe_map(reference)
 
     async def open_points(self, request: Request, name: str) -> dict:
         points = await run_in_threadpool(parse_points, await request.body(), name)
+        if len(points) > MOST_POINTS:
+            raise InputError(TOO_LONG)
         return {"records": [point.to_record() for point in points]}
 
     def photo(self, file: str, full: bool = False) -> Response:
@@ -110,8 +129,10 @@ class Routes:
         path = self._uploads.path(handle.token, handle.name)
         return _picture((read_photo(path, LARGEST_SHOWN_SIDE) if full else self._inputs.open_photo(path)[1]).picture)
 
-    def tile(self, file: str, z: Annotated[int, Query(ge=COARSEST_ZOOM, le=0)], x: int, y: int) -> Response:
-        return _picture(self._tiles.tile(*self.reference(File.model_validate_json(file)), z, x, y))
+    def tile(
+        self, file: str, z: Annotated[int, Query(ge=COARSEST_ZOOM, le=0)], x: TileNumber, y: TileNumber
+    ) -> Response:
+        return _picture(self._tiles.tile(self.reference(File.model_validate_json(file)), z, x, y))
 
     def layer(self, answer: str, name: str) -> Response:
         evidence = self._answers.find(answer).evidence
@@ -126,11 +147,11 @@ class Routes:
         return {}
 
     def move(self, points: Points) -> dict:
-        reference = self.reference(points.reference)[1]
+        reference = self.reference(points.reference)
         return describe_point(revise.move(_locations(points)[0], points.pixel or (-1, -1), reference))
 
     def intersect(self, points: Points) -> dict:
-        return describe_point(revise.intersect(_locations(points), self.reference(points.reference)[1]))
+        return describe_point(revise.intersect(_locations(points), self.reference(points.reference)))
 
     def export(self, points: Points, suffix: str) -> Response:
         locations = _locations(points)
@@ -139,14 +160,15 @@ class Routes:
         if suffix in PICTURE_FORMATS:
             answer = self._answers.find(points.answer or "")
             locations = [replace(locations[0], evidence=answer.evidence, sources=answer.sources)]
-        with tempfile.TemporaryDirectory() as folder:
-            export(locations, path := Path(folder, f"crosspin{suffix}"), points.layer)
-            return Response(path.read_bytes(), media_type="application/octet-stream")
+        headers = {"Crosspin-Left-Out": str(len(left_out(locations, suffix)))}
+        return Response(encode_results(locations, suffix, points.layer), 200, headers, "application/octet-stream")
 
 
 def _locations(points: Points) -> list[Location]:
     if not points.records:
         raise InputError("There are no points.")
+    if len(points.records) > MOST_POINTS:
+        raise InputError(TOO_LONG)
     try:
         return [Location.from_record(record) for record in points.records]
     except ValueError as error:

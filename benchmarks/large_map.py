@@ -15,7 +15,7 @@ from PIL import Image
 
 from crosspin import Locator
 from crosspin.geo.camera import Camera
-from crosspin.maps.raster import geotiff_bytes
+from crosspin.maps.geotiff import geotiff_bytes
 from crosspin.training.data.appearance import vary_appearance
 from crosspin.training.data.render import render_view
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from crosspin.errors import CheckpointError, CrosspinError, InputError
 from crosspin.exports import export
-from crosspin.exports.geojson import read_points
+from crosspin.exports.points import read_points
 from crosspin.location import Location
 
 if TYPE_CHECKING:

@@ -4,16 +4,27 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from crosspin.errors import InputError
+from crosspin.errors import InputError, shortened
 
 NETWORKS = ("ocgnet", "recot")
-BACKENDS = ("auto", "match", *NETWORKS)
+BACKEND_TITLES = {"auto": "Auto", "match": "Matcher", "ocgnet": "OCGNet", "recot": "ReCOT"}
+BACKENDS = tuple(BACKEND_TITLES)
 VIEWS = ("drone", "ground")
+LARGEST_NUMBER = 1e9  # More than any pixel or map coordinate.
 
 
-def _hint(about: str, low: float = -math.inf, high: float = math.inf, parts: str = "") -> Any:
+def _hint(about: str, low: float = -LARGEST_NUMBER, high: float = LARGEST_NUMBER, parts: str = "") -> Any:
     """`parts` names the numbers of a hint that has several."""
     return field(default=None, metadata={"about": about, "range": (low, high), "parts": parts})
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The hints that say where a reference lies."""
+
+    crs: str | None = None
+    bounds: tuple[float, ...] | None = None
+    metres_per_pixel: float | None = None
 
 
 @dataclass(frozen=True)
@@ -35,12 +46,18 @@ class Hints:
     def __post_init__(self) -> None:
         if self.view not in (None, *VIEWS):
             raise InputError(f"The view is drone or ground, not '{self.view}'.")
+        if not isinstance(self.crs, str | None):  # Such as 32633, or a CRS of pyproj or rasterio.
+            object.__setattr__(self, "crs", str(self.crs))
         for hint in fields(self):
             if hint.name not in TEXT_HINTS and (value := getattr(self, hint.name)) is not None:
                 object.__setattr__(self, hint.name, _checked(hint.name, value, hint.metadata))
         for first, second in (("camera_lat", "camera_lon"), ("camera_x", "camera_y")):
             if (getattr(self, first) is None) != (getattr(self, second) is None):
                 raise InputError(f"Give both {first} and {second}, or neither.")
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.crs, self.bounds, self.metres_per_pixel)
 
 
 TEXT_HINTS = ("view", "crs")
@@ -50,11 +67,11 @@ def _checked(name: str, value: Any, rules: Any) -> float | tuple[float, ...]:
     parts, (low, high) = rules["parts"], rules["range"]
     try:
         numbers = tuple(map(float, value if parts else [value]))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         numbers = (math.nan,)
-    if not all(math.isfinite(number) and low <= number <= high for number in numbers):
-        wanted = parts or (f"a number from {low:g} to {high:g}" if math.isfinite(low) else "a number")
-        raise InputError(f"{name} must be {wanted}, not {value}.")
+    if not all(low <= number <= high for number in numbers):
+        wanted = parts or (f"a number from {low:g} to {high:g}" if high < LARGEST_NUMBER else "a number")
+        raise InputError(f"{name} must be {wanted}, not {shortened(value)}.")
     if parts and (len(numbers) != 4 or numbers[0] >= numbers[2] or numbers[1] >= numbers[3]):
         raise InputError(f"{name} must be {parts}, with the last two greater than the first two.")
     return numbers if parts else numbers[0]

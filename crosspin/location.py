@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, field
-from itertools import pairwise
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from crosspin.hints import Hints
+from crosspin.hints import LARGEST_NUMBER, Hints
+from crosspin.support.identity import fingerprint
 
 if TYPE_CHECKING:
     from crosspin.backends.answer import Evidence
@@ -20,10 +20,11 @@ FIELDS = (
     "id", "status", "x", "y", "x1", "y1", "x2", "y2", "lat", "lon", "radius_m", "confidence", "backend", "message",
     "photo", "reference", "click_x", "click_y", "found_by", "checkpoint", "view", "length_m", "width_m",
     "camera_x", "camera_y", "camera_lat", "camera_lon", "heading_deg", "fov_deg", "bearing_deg", "range_m",
-    "camera_error_m", "bearing_error_deg",
+    "camera_error_m", "bearing_error_deg", "uid",
 )  # fmt: skip
-TEXT_FIELDS = ("id", "status", "backend", "message", "photo", "reference", "found_by", "checkpoint", "view")
+TEXT_FIELDS = ("id", "status", "backend", "message", "photo", "reference", "found_by", "checkpoint", "view", "uid")
 SHAPES = ("outline", "footprint")
+UID_LENGTH = 16
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,9 @@ class Location:
     camera_error_m: float | None = field(default=None, repr=False)
     bearing_error_deg: float | None = field(default=None, repr=False)
 
+    # Stays with a point when it is renamed, moved or saved. By default it follows from the question and the answer.
+    uid: str = field(default="", repr=False, compare=False)
+
     outline: tuple[Point, ...] = field(default=(), repr=False)
     footprint: tuple[Point, ...] = field(default=(), repr=False)  # The outline, or else the box, as (lon, lat).
     runners_up: tuple[Location, ...] = field(default=(), repr=False)
@@ -82,17 +86,14 @@ class Location:
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
     sources: Sources | None = field(default=None, repr=False, compare=False)
 
-    @property
-    def ring(self) -> list[Point]:
-        """The footprint, closed and anticlockwise. It goes past 180° where it would otherwise jump round the Earth."""
-        ring = [(lon - 360 * round((lon - (self.lon or lon)) / 360), lat) for lon, lat in self.footprint]
-        ring += ring[:1]
-        clockwise = sum((next_lon - lon) * (next_lat + lat) for (lon, lat), (next_lon, next_lat) in pairwise(ring)) > 0
-        return ring[::-1] if clockwise else ring
+    def __post_init__(self) -> None:
+        if not self.uid:
+            origin = self.photo, self.reference, self.click_x, self.click_y, self.x, self.y, self.lat, self.lon
+            object.__setattr__(self, "uid", fingerprint((origin, self.backend, self.status), UID_LENGTH))
 
     def moved_by_hand(self, **place: Any) -> Location:
         """The same question with a person's answer, of which nothing that was measured is true."""
-        asked = ("id", "backend", "photo", "reference", "click_x", "click_y", "view", "evidence", "sources")
+        asked = ("id", "backend", "photo", "reference", "click_x", "click_y", "view", "uid", "evidence", "sources")
         kept = {name: getattr(self, name) for name in asked}
         return Location(status="guess", found_by="manual", message="This point was placed manually.", **kept, **place)
 
@@ -122,13 +123,32 @@ class Location:
             raise ValueError("it lacks a status or a backend, or has a malformed shape") from error
         if location.status not in get_args(Status):
             raise ValueError(f"'{location.status}' is not a status")
-        if (location.lat is None) != (location.lon is None) or abs(location.lat or 0) > 90:
+        places = [(location.lon or 0, location.lat or 0)]
+        if (location.lat is None) != (location.lon is None) or not all(map(_is_place, [*places, *location.footprint])):
             raise ValueError("its latitude and longitude are not a place")
         return location
 
 
+def with_distinct_uids(locations: Iterable[Location]) -> list[Location]:
+    """One answer can be in a list twice, under two names. The later ones get identities of their own."""
+    listed = list(locations)
+    taken, seen, copies = {location.uid for location in listed}, set(), 0
+    for index, location in enumerate(listed):
+        if location.uid in seen:
+            while (uid := fingerprint((location.uid, location.id, copies), UID_LENGTH)) in taken:
+                copies += 1
+            taken.add(uid)
+            listed[index] = replace(location, uid=uid)
+        seen.add(location.uid)
+    return listed
+
+
+def _is_place(lonlat: Point) -> bool:
+    return abs(lonlat[0]) <= 360 and abs(lonlat[1]) <= 90
+
+
 def _checked(name: str, value: Any) -> Any:
     text = name in TEXT_FIELDS
-    if not (isinstance(value, str) if text else type(value) in (int, float) and math.isfinite(value)):
-        raise ValueError(f"its {name} is not {'text' if text else 'a number'}")
+    if not (isinstance(value, str) if text else type(value) in (int, float) and abs(value) <= LARGEST_NUMBER):
+        raise ValueError(f"its {name} is not {'text' if text else 'a usable number'}")
     return value if text else float(value)

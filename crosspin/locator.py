@@ -14,13 +14,14 @@ from crosspin.backends.report import report
 from crosspin.backends.revise import intersect
 from crosspin.backends.routing import Router
 from crosspin.backends.window import Progress
-from crosspin.errors import CheckpointError, InputError
+from crosspin.errors import CheckpointError, InputError, shortened
 from crosspin.hints import BACKENDS, NETWORKS, Hints
 from crosspin.location import Location, Sources
 from crosspin.nets.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint
 from crosspin.nets.device import choose_device
 from crosspin.nets.on_tokens import OnTokens
 from crosspin.support.cache import Cache
+from crosspin.support.files import as_text
 
 CACHE_BYTES = 800 << 20
 MOST_STEPS = 32
@@ -70,18 +71,18 @@ class Locator:
         name, given = _known(backend or self.backend), Hints(**hints)
         photo_key, picture = self.inputs.open_photo(photo)
         point = picture.check_click(click)
-        reference_key, raster = self.inputs.open_reference(reference, given)
+        raster = self.inputs.open_reference(reference, given)
         prior = gather_prior(picture, raster, given)
-        files = picture, photo_key, raster, reference_key
+        files = picture, photo_key, raster
         answer = Router(*files, given, prior, self._backend, self._ground, self._stages, progress).answer(name, point)
-        provenance: dict[str, Any] = {"photo": Path(photo).name, "reference": Path(reference).name, "backend": name}
+        provenance: dict[str, Any] = {"photo": picture.name, "reference": raster.name, "backend": name}
         provenance["sources"] = Sources(Path(photo).absolute(), Path(reference).absolute(), given)
-        provenance["checkpoint"] = self._weights_of(answer.source, answer.ground).path.name
+        provenance["checkpoint"] = as_text(self._weights_of(answer.source, answer.ground).path.name)
         return report(answer, raster, prior, point, provenance)
 
     def intersect(self, locations: Sequence[Location], reference: str | Path, **hints: Any) -> Location:
         """Where the bearings of one object cross, from its locations in two or more ground photos on this reference."""
-        return intersect(locations, self.inputs.open_reference(reference, Hints(**hints))[1])
+        return intersect(locations, self.inputs.open_reference(reference, Hints(**hints)))
 
     def _weights_of(self, backend: str, ground: bool) -> Checkpoint:
         return (self._ground() if ground and backend == "match" else self._backend(backend)).checkpoint
@@ -125,10 +126,12 @@ def _overrides(steps: int | None, sigma: float | None) -> dict[str, dict[str, An
     overrides: dict[str, dict[str, Any]] = {}
     if steps is not None:
         if not 1 <= steps <= MOST_STEPS:
-            raise InputError(f"steps must be from 1 to {MOST_STEPS}, not {steps}.")
+            raise InputError(f"steps must be from 1 to {MOST_STEPS}, not {shortened(steps)}.")
         overrides["recot"] = {"steps": steps}
     if sigma is not None:
         if not 0 < sigma <= 1:
-            raise InputError(f"sigma is a share of the photo's diagonal, above 0 and at most 1, not {sigma}.")
+            raise InputError(
+                f"sigma is a share of the photo's diagonal, above 0 and at most 1, not {shortened(sigma)}."
+            )
         overrides["ocgnet"] = {"drone_sigma": sigma, "ground_sigma": sigma}
     return overrides

@@ -1,3 +1,7 @@
+import csv
+import io
+import random
+
 import pytest
 import torch
 
@@ -70,6 +74,73 @@ def test_a_bad_file_says_what_to_do(text, encoding, complaint, read):
 @pytest.mark.parametrize("number", ["1,234.5", "1.234,5", "1 234,5", "1'234.5"])
 def test_thousands_marks(number, read):
     assert read(CLEAN.replace("10.5", f'"{number}"'))[0].click == (1234.5, 20)
+
+
+ROWS = [f"r{number},a.jpg,m.tif,{number},5," for number in range(5)]
+
+
+@pytest.mark.parametrize("later", ["", '"', '"drone"'], ids=["never closed", "closed by another", "quoted later"])
+@pytest.mark.parametrize("column", range(6))
+def test_an_unclosed_quote_spoils_only_its_own_row(column, later, read):
+    rows = [row.split(",") for row in ROWS]
+    rows[1][column], rows[3][5] = f'"{rows[1][column]}', later.replace('"', 'drone"') if later == '"' else later
+    cases = read(HEADER + "\n".join(map(",".join, rows)))
+    assert [case.id for case in cases] == ["r0", "r1", "r2", "r3", "r4"]
+    assert "Line 3: a quote" in cases[1].error
+    assert [cases[index].click[0] for index in (0, 2, 4)] == [0, 2, 4]
+
+
+def test_an_unclosed_quote_in_a_title_or_before_many_rows(read):
+    cases = read('"Monday\n' + HEADER + 'x,"a.jpg,m.tif,1,2,\n' + "\n".join(ROWS * 2000))
+    assert (len(cases), sum(bool(case.error) for case in cases)) == (10_001, 1)
+
+
+def test_whatever_a_spreadsheet_writes_is_read_back(read):
+    chance = random.Random(0)
+    for _ in range(200):
+        names = ["".join(chance.choices('ab ,;"\n\t1.é', k=8)).strip() or "x" for _ in range(4)]
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=chance.choice(",;\t"), lineterminator="\n")
+        writer.writerow(["id", "photo", "reference", "click_x", "click_y", "Notes\n(any)"])
+        writer.writerows([name, "a.jpg", "m.tif", 1, 2, name[::-1]] for name in names)
+        assert [(case.id, case.error) for case in read(text.getvalue())] == [(name, "") for name in names]
+
+
+@pytest.mark.parametrize(
+    ("column", "hint"),
+    [
+        ("meters_per_pixel", "metres_per_pixel"),
+        ("Meters per px", "metres_per_pixel"),
+        ("Heading (degrees)", "heading_deg"),
+        ("fovDeg", "fov_deg"),
+    ],
+)
+def test_another_spelling_of_a_hint_is_the_hint(column, hint, read):
+    assert getattr(read(f"photo,reference,click_x,click_y,{column}\na,m,1,2,30")[0].hints, hint) == 30
+
+
+@pytest.mark.parametrize(
+    ("column", "hint"),
+    [
+        ("heading", "heading_deg"),
+        ("FOV", "fov_deg"),
+        ("haeding_deg", "heading_deg"),
+        ("gsd", "metres_per_pixel"),
+        ("bound", "bounds"),
+    ],
+)
+def test_a_column_that_is_nearly_a_hint_is_named(column, hint, read):
+    with pytest.raises(InputError, match=f"'{column.lower()}'.*Call it {hint}"):
+        read(f"photo,reference,click_x,click_y,{column}\na,m,1,2,30")
+    assert not read(f"photo,reference,click_x,click_y,my_{column},{hint},{column}\na,m,1,2,30,,30")[0].error
+
+
+def test_the_users_own_columns_are_left_alone(read):
+    own = "kind,notes,lat,lon,true_lat,time_s,terrain,camera,camera_alt,camera_model,review,score,heading_note"
+    assert (
+        read(f"photo,reference,click_x,click_y,{own}\na,m,1,2{',3' * 13}")[0].hints
+        == read(CLEAN.replace("drone", ""))[0].hints
+    )
 
 
 def test_cvogl_records(tmp_path):

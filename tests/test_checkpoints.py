@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from crosspin import CheckpointError, Locator
+from crosspin.nets import hub
 from crosspin.nets.checkpoint import bundled_checkpoint, load_checkpoint, save_checkpoint
 from crosspin.nets.on_tokens import locate
 
@@ -67,3 +68,14 @@ def test_offline_and_uncached_says_what_to_fetch(town, tmp_path):
     result = subprocess.run(command, env=offline, capture_output=True, text=True)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "hf download facebook/dinov2-small --revision" in result.stderr
+
+
+def test_a_truncated_cached_model_is_fetched_again_or_named(monkeypatch, tmp_path):
+    save_file({"weight": torch.ones(99)}, whole := tmp_path / "whole")
+    (cut := tmp_path / "cut").write_bytes(whole.read_bytes()[:-50])
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, **__: str(cut))
+    monkeypatch.setattr(hub, "hf_hub_download", lambda *_, force_download, **__: whole if force_download else cut)
+    assert hub.DINOV2_SMALL.load()["weight"].sum() == 99
+    whole.unlink()
+    with pytest.raises(CheckpointError, match=r"cut short or damaged in the cache.*--force-download"):
+        hub.DINOV2_SMALL.load()

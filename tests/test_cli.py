@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import resource
 import subprocess
 import sys
 import threading
@@ -60,8 +61,8 @@ def test_locate_says_whose_weights_ran(crosspin, town):
         ("photo.jpg reference.tif --click nan,5", "outside photo.jpg"),
         ("photo.jpg reference.tif --click 5", "write it as X,Y"),
         ("gone.jpg reference.tif --click 5,5", "gone.jpg does not exist"),
-        ("cases.csv reference.tif --click 5,5", "cases.csv is damaged, or is not a JPEG"),
-        ("photo.jpg cases.csv --click 5,5", "cases.csv is damaged, or is not a GeoTIFF"),
+        ("cases.csv reference.tif --click 5,5", "cases.csv is a text file, which is not read as a photo"),
+        ("photo.jpg cases.csv --click 5,5", "cases.csv is a text file, which is not read as a reference"),
         ("photo.jpg reference.tif --click 5,5 --checkpoint gone.pth", "gone.pth does not exist"),
         ("photo.jpg reference.tif --click 5,5 --checkpoint photo.jpg", "is not a checkpoint"),
         ("photo.jpg reference.tif --click 5,5 --backend ocgnet --checkpoint RECOT", "is for recot, not for ocgnet"),
@@ -69,7 +70,14 @@ def test_locate_says_whose_weights_ran(crosspin, town):
         ("photo.jpg reference.tif --click 5,5 --camera-lat 3", "both camera_lat and camera_lon"),
         ("photo.jpg reference.tif --click 5,5 --crs nowhere", "not a known CRS"),
         ("photo.jpg reference.tif --click 5,5 --out result.doc", "end the name with .csv"),
+        (f"photo.jpg reference.tif --click 5,5 --out {'a' * 300}.csv", "name too long"),
+        (f"{'a' * 300}.jpg reference.tif --click 5,5", "does not exist"),
+        (f"photo.jpg reference.tif --click 5,5 --checkpoint {'a' * 300}", "does not exist"),
+        (f"photo.jpg reference.tif --click {'9' * 400},5", "outside photo.jpg"),
+        (f"photo.jpg reference.tif --click 5,5 --steps {'9' * 5000}", "not a whole number"),
+        (f"photo.jpg reference.tif --click 5,5 --camera-x {'9' * 300} --camera-y 1", "camera_x must be"),
     ],
+    ids=lambda value: value[-40:],
 )
 def test_bad_input_gets_one_line(arguments, complaint, crosspin, town_copy, monkeypatch):
     monkeypatch.chdir(town_copy)
@@ -87,6 +95,47 @@ def test_batch_keeps_order_goes_past_bad_rows_and_keeps_text_inert(crosspin, tow
     results = list(csv.DictReader((town_copy / "out.csv").read_text("utf-8-sig").splitlines()))
     assert [(row["id"], row["status"]) for row in results] == [("'=1+1", "guess"), ("gone", "error"), ("bad", "error")]
     assert float(results[0]["lat"]) < 0 and results[1]["lat"] == ""
+
+
+def test_no_row_can_end_a_batch(crosspin, town, tmp_path, monkeypatch):
+    locate = Locator.locate
+
+    def fail_on_the_first(*arguments, **options):
+        return 1 / 0 if arguments[2] == town.click else locate(*arguments, **options)
+
+    monkeypatch.setattr(Locator, "locate", fail_on_the_first)
+    out = tmp_path / f"{'a' * 250}.json"  # Its journal's usual name would be too long.
+    result = crosspin("batch", town.listing, "--out", out, "--backend", "recot")
+    assert (result.status, "ZeroDivisionError" in result.err) == (1, True)
+    assert [row["status"] for row in json.loads(out.read_text())] == ["error", "guess", "guess", "guess"]
+
+
+def test_a_batch_for_one_cot_is_refused_before_any_work(crosspin, town, tmp_path):
+    result = crosspin("batch", town.listing, "--out", tmp_path / "out.cot")
+    assert (result.status, ".zip" in result.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.gpkg"])
+def test_a_full_disk_gets_one_line_and_loses_nothing(out, crosspin, town, tmp_path):
+    command = "batch", town.listing, "--out", tmp_path / out, "--backend", "recot"
+    assert crosspin(*command).status == 0
+    before, limits = (tmp_path / out).read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for room in (1500, 6000):  # Too little for the journal, and then enough for it alone.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            result = crosspin(*command)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        if room < len(before):
+            assert (result.status, result.err.count("\n"), "Cannot write" in result.err) == (2, 1, True)
+        assert (tmp_path / out).read_bytes() == before
+
+
+def test_output_that_cannot_be_written_gets_one_line(town):
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "crosspin", "info", town.reference]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "crosspin: No space left on device\n")
 
 
 def test_batch_never_replaces_its_input(crosspin, town_copy):

@@ -2,9 +2,11 @@ import csv
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
+import zipfile
+from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 import rasterio
 from PIL import Image
 
-from crosspin import InputError, Location, export, read_points
+from crosspin import InputError, Location, export
 from crosspin.geo.notation import notations
 
 NAME = "<b>Hall</b> & \"yard\" ]]> =1+1 'é'"
@@ -90,12 +92,11 @@ def test_cursor_on_target_has_the_place_and_its_error(found, tmp_path):
         found.radius_m,
     ]
     assert event.find("detail/contact").get("callsign") == f"{NAME} (verified)"
-    export([found, replace(found, id="other"), LOST], path)
-    assert len({event.get("uid") for event in ElementTree.parse(path).getroot()}) == 2
 
 
 def test_a_format_of_places_names_what_it_leaves_out(found, tmp_path):
-    export([found, LOST], path := tmp_path / "out.gpx")
+    path = tmp_path / "out.gpx"
+    assert export([found, LOST], path) == [LOST]
     assert "lost (not_found)" in ElementTree.parse(path).findtext("{*}metadata/{*}desc")
     with pytest.raises(InputError, match="no result has a latitude"):
         export(LOST, path)
@@ -104,7 +105,7 @@ def test_a_format_of_places_names_what_it_leaves_out(found, tmp_path):
 
 def test_csv_has_every_result(found, tmp_path):
     export([found, LOST], path := tmp_path / "out.csv")
-    assert [row["id"] for row in csv.DictReader(path.read_text("utf-8").splitlines())] == [NAME, "lost"]
+    assert [row["id"] for row in csv.DictReader(path.read_text("utf-8-sig").splitlines())] == [NAME, "lost"]
 
 
 def test_the_figure_shows_photo_and_map(found, tmp_path):
@@ -119,43 +120,99 @@ def test_an_export_never_replaces_the_reference(locator, town, town_copy):
         export(location, town_copy / "reference.tif")
 
 
-def test_a_saved_list_opens_whole(found, tmp_path):
-    export(points := [replace(LOST, message="None."), found], path := tmp_path / "list.geojson")
-    opened = read_points(path)
-    assert [replace(point, footprint=()) for point in opened] == [replace(point, footprint=()) for point in points]
-    assert set(opened[1].footprint) == set(found.footprint)
+def test_excel_is_told_that_a_csv_is_utf8(found, tmp_path):
+    export(found, path := tmp_path / "out.csv")
+    assert path.read_bytes().startswith(b"\xef\xbb\xbfid,status")
 
 
-def test_a_version_1_list_opens_whole():
-    path = Path(__file__).parent / "stored" / "points-1.geojson"
-    stored = [feature["properties"] for feature in json.loads(path.read_text())["features"]]
-    assert [
-        {name: getattr(point, name) for name in row} for point, row in zip(read_points(path), stored, strict=True)
-    ] == stored
+def test_a_footprints_balloon_has_its_values(found, tmp_path):
+    export(found, path := tmp_path / "out.kml")
+    marks = ElementTree.parse(path).findall(".//{*}Placemark")
+    values = [{data.get("name"): data.findtext("{*}value") for data in mark.findall(".//{*}Data")} for mark in marks]
+    assert [(one["status"], float(one["lat"]), float(one["lon"])) for one in values] == [
+        ("verified", found.lat, found.lon)
+    ] * 2
 
 
-def test_a_point_that_was_moved_in_another_program_is_no_longer_verified(found, tmp_path):
-    export(found, path := tmp_path / "list.geojson")
-    collection = json.loads(path.read_text("utf-8"))
-    collection["features"][0]["geometry"]["coordinates"][1] += 0.001
-    path.write_text(json.dumps(collection))
-    (point,) = read_points(path)
-    assert (point.status, point.found_by, point.radius_m, point.lat) == ("guess", "manual", None, found.lat + 0.001)
-
-
-@pytest.mark.parametrize(
-    "text", ["[]", "{", '{"crosspin_format": 1, "features": [{"properties": {}, "geometry": null}]}']
-)
-def test_a_damaged_list_is_refused(text, tmp_path):
-    (path := tmp_path / "list.geojson").write_text(text)
-    with pytest.raises(InputError, match="is damaged"):
-        read_points(path)
-
-
-def test_a_footprint_on_the_antimeridian_stays_small():
+@needs_gdal
+@pytest.mark.parametrize("suffix", [".geojson", ".kml", ".gpkg"])
+def test_a_footprint_on_the_antimeridian_stays_small_and_on_earth(suffix, tmp_path):
     corners = ((179.9999, 10), (179.9999, 10.0002), (-179.9999, 10.0002), (-179.9999, 10))
-    ring = Location(status="guess", backend="auto", lat=10.0001, lon=179.99995, footprint=corners).ring
-    assert np.ptp(ring, axis=0) == pytest.approx([0.0002, 0.0002], abs=1e-9)
+    place = Location(status="guess", backend="auto", lat=10.0001, lon=179.99995, footprint=corners)
+    export(place, path := tmp_path / f"footprints{suffix}")
+    shape = json.loads(gdal("ogr2ogr", "-f", "GeoJSON", "/vsistdout/", path, "footprints"))["features"][-1]["geometry"]
+    rings = np.array(shape["coordinates"])[:, 0, :, :2]
+    assert np.abs(rings[..., 0]).max() == 180
+    np.testing.assert_allclose(np.ptp(rings, axis=1), [[0.0001, 0.0002]] * 2, atol=1e-9)
+
+
+def test_several_points_go_to_tak_as_a_package_and_never_as_one_cot(found, tmp_path):
+    points = [found, replace(found, id="other"), LOST]
+    with pytest.raises(InputError, match=r"data package \(\.zip\)"):
+        export(points, tmp_path / "out.cot")
+    path = tmp_path / "out.zip"
+    assert export(points, path) == [LOST]
+    assert [file.name for file in tmp_path.iterdir()] == ["out.zip"]
+    with zipfile.ZipFile(path) as package:
+        manifest = ElementTree.fromstring(package.read("MANIFEST/manifest.xml"))
+        events = [ElementTree.fromstring(package.read(entry.get("zipEntry"))) for entry in manifest.find("Contents")]
+    assert (manifest.tag, manifest.get("version")) == ("MissionPackageManifest", "2")
+    assert [parameter.get("name") for parameter in manifest.find("Configuration")] == ["uid", "name"]
+    assert [event.find("detail/contact").get("callsign") for event in events] == [
+        f"{NAME} (verified)",
+        "other (verified)",
+    ]
+    assert len({event.get("uid") for event in events}) == 2
+    assert export(found, path) == []
+
+
+def test_a_package_never_replaces_another_archive(found, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "flight.zip", "w") as archive:
+        archive.writestr("photo.jpg", "mine")
+    with pytest.raises(InputError, match="did not write"):
+        export(found, path)
+
+
+def layers_of(path):
+    names = [line.split()[1] for line in gdal("ogrinfo", "-q", path).splitlines()]
+    features = (json.loads(gdal("ogr2ogr", "-f", "GeoJSON", "/vsistdout/", path, name))["features"] for name in names)
+    return dict(zip(names, map(len, features), strict=True))
+
+
+@needs_gdal
+def test_a_geopackage_keeps_its_other_layers(found, town, tmp_path):
+    (roads := tmp_path / "roads.csv").write_text('WKT,name\n"POINT (1 2)",a\n"POINT (3 4)",b\n"POINT (5 6)",c\n')
+    gdal("gdal_translate", "-q", town.reference, path := tmp_path / "project.gpkg")
+    export([found, LOST], path)
+    assert layers_of(path) == {"points": 2, "footprints": 1}
+    gdal("ogr2ogr", "-update", path, roads, "-nln", "roads")
+    gdal("ogrinfo", path, "-sql", "SELECT CreateSpatialIndex('points', 'geom')")
+    export(found, path)
+    assert layers_of(path) == {"points": 1, "footprints": 1, "roads": 3}
+    gdal("ogr2ogr", "-update", "-overwrite", path, roads, "-nln", "points")  # The user's own, by our name.
+    export(found, path)
+    assert layers_of(path) == {"points": 3, "footprints": 1, "roads": 3, "crosspin_points": 1}
+    assert json.loads(gdal("gdalinfo", "-json", path))["size"] == [1280, 1280]
+
+
+def test_a_geopackage_that_is_open_elsewhere_keeps_what_was_saved_there(found, tmp_path):
+    export(found, path := tmp_path / "project.gpkg")
+    with closing(sqlite3.connect(path)) as gis:
+        gis.executescript(
+            "PRAGMA journal_mode = WAL; ALTER TABLE points ADD COLUMN note; UPDATE points SET note = 'x';"
+        )
+        export([found, LOST], path)
+        assert gis.execute("SELECT note FROM points").fetchall() == [("x",)]
+        assert gis.execute("SELECT count(*) FROM crosspin_points").fetchall() == [(2,)]
+
+
+def test_another_database_is_left_as_it_is(found, tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "notes.gpkg")) as database:
+        database.executescript("CREATE TABLE notes (text)")
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="unchanged"):
+        export(found, path)
+    assert path.read_bytes() == before
 
 
 # From GeographicLib's GeoConvert.

@@ -11,8 +11,8 @@ from crosspin.backends.prior import gather_prior, stated_view
 from crosspin.evaluation.cases import read_cases
 from crosspin.evaluation.metrics import Outcome
 from crosspin.geo.lens import Lens, bearing_of, towards
-from crosspin.hints import Hints
-from crosspin.maps.reference import Reference
+from crosspin.hints import Hints, Placement
+from crosspin.maps.file import FileReference
 from crosspin.photos.photo import read_photo
 from crosspin.support.bundled import EXAMPLES
 from crosspin.training.data.render import StreetCamera, World, render_street
@@ -77,7 +77,7 @@ def test_a_camera_off_the_map_gives_no_place(locator):
 
 def test_a_magnetic_heading_is_corrected(write_photo, write_raster):
     # At Queenstown, New Zealand, a compass pointed about 25 degrees east of north in 2020.
-    reference = Reference(write_raster(GREY), "EPSG:4326", (168.66, -45.031, 168.663, -45.03))
+    reference = FileReference(write_raster(GREY), Placement("EPSG:4326", (168.66, -45.031, 168.663, -45.03)))
     true, magnetic = (
         gather_prior(read_photo(write_photo(GREY, gps={16: kind, 17: 100.0})), reference, Hints()).heading_deg
         for kind in "TM"
@@ -92,7 +92,7 @@ def test_a_cropped_panorama_has_its_own_width_middle_and_horizon(write_photo, to
     photo = read_photo(
         write_photo(GREY, xmp="".join(f' GPano:{name}="{value}"' for name, value in tags.items()).encode())
     )
-    prior = gather_prior(photo, Reference(town.reference), Hints())
+    prior = gather_prior(photo, FileReference(town.reference), Hints())
     assert (stated_view(photo, Hints()), prior.lens) == ("ground", Lens((600, 300), 120, True, 10))
     assert photo.tags.heading_deg == pytest.approx(150)
 
@@ -113,7 +113,7 @@ def sighting(camera, bearing_deg, **errors):
 
 def test_the_radius_of_a_crossing_holds_nine_in_ten(locator, town):
     random, target, held = np.random.default_rng(0), np.array([640, 600]), []
-    up = Reference(town.reference).up_heading_deg
+    up = FileReference(town.reference).up_heading_deg
     for _ in range(400):
         bearings = np.radians(random.uniform(0, 360) + np.array([0, random.uniform(40, 120)]))
         cameras = target - towards(bearings) * random.uniform(160, 400, (2, 1)) + random.normal(0, 2 / 0.25, (2, 2))

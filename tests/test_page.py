@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from crosspin import read_points
 from crosspin.evaluation.cases import read_cases
 from crosspin.geo.transforms import resize
 from crosspin.support.bundled import EXAMPLES
@@ -115,7 +116,7 @@ def test_a_click_on_a_zoomed_turned_large_photo_is_exact(visit, town, tmp_path, 
     (tmp_path / "broken.jpg").write_text("not a photo")
 
     page = visit()
-    upload(page, "Open photos", tmp_path / "broken.jpg", "broken.jpg is damaged")
+    upload(page, "Open photos", tmp_path / "broken.jpg", "broken.jpg is a text file")
     upload(page, "Open photos", photo, "Now open a satellite image")
     upload(page, "Open map", [reference.with_suffix(end) for end in (".png", ".wld", ".prj")], "Now click")
     while page.locator("#photo img").first.bounding_box()["width"] < 3 * size[0]:
@@ -213,6 +214,35 @@ def test_points_are_named_kept_saved_and_opened_and_stay_with_their_visitor(visi
     assert exported(other, ".csv", "#export-points").read_text("utf-8") == exported(
         page, ".csv", "#export-points"
     ).read_text("utf-8")
+
+
+def test_a_list_from_the_browser_of_an_earlier_release_is_whole_and_its_points_keep_their_identity(visit):
+    page, stored = visit(), Path(__file__).parent / "stored"
+    listed = (stored / "browser-list-1.json").read_text()
+    page.evaluate("listed => localStorage.setItem('crosspin-points-1', listed)", listed)
+    page.reload()
+    answered(page)
+    saved = exported(page, ".geojson", "#export-points")
+    assert read_points(saved) == read_points(stored / "points-2.geojson")
+    upload(page, "Open", stored / "points-2.geojson", "Show")
+    page.get_by_label("Name").first.fill("Renamed")
+    with page.expect_response(re.compile("open_points")):
+        upload(page, "Open", saved, "Show")
+    exported(page, ".zip", "#export-points")
+    expect(page.locator("#points-note")).to_contain_text("Left out")
+    expect(page.get_by_label("Name")).to_have_count(5)
+
+
+def test_a_map_opens_with_whatever_sidecars_gdal_reads(visit, town, write_raster):
+    reference = write_raster(town.pixels, "map.jpg", town.crs, town.transform, driver="JPEG", worldfile="YES")
+    reference.with_suffix(".wld").rename(reference.with_suffix(".jpw"))
+    reference.with_suffix(".prj").write_text(town.crs.to_wkt())
+    page = visit()
+    upload(page, "Open map", [reference, town.reference], "Open one satellite image")
+    upload(page, "Open map", [reference.with_suffix(end) for end in (".jpw", ".prj", ".jpg")], "Now open a photo")
+    upload(page, "Open photos", town.photo, "Now click")
+    click_photo(page, town.click)
+    assert (town.metres_off(*shown_place(page)) < 1.5, page.locator("#map-name").inner_text()) == (True, "map.jpg")
 
 
 def test_a_moved_point_is_recorded_as_manual(visit):

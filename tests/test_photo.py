@@ -73,5 +73,5 @@ def test_xmp(properties, expected, write_photo):
 def test_truncated_photo_is_named(write_photo):
     path = write_photo(UPRIGHT)
     path.write_bytes(path.read_bytes()[:-600])
-    with pytest.raises(InputError, match=r"photo\.jpg is damaged"):
+    with pytest.raises(InputError, match=r"photo\.jpg is cut short or damaged"):
         read_photo(path)

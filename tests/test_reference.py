@@ -10,7 +10,8 @@ from rasterio.transform import Affine, from_origin
 from crosspin import InputError
 from crosspin.geo.georeference import WGS84
 from crosspin.geo.transforms import apply, resize
-from crosspin.maps.reference import Reference
+from crosspin.hints import Placement
+from crosspin.maps.file import FileReference
 
 PICTURE = resize(np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8), (160, 120))
 TURNED = Affine(0.433, 0.25, 500_000, 0.25, -0.433, 5_000_000)
@@ -34,7 +35,7 @@ def whole(reference):
 
 @pytest.mark.parametrize(("crs", "transform", "metres"), GRIDS.values(), ids=GRIDS)
 def test_pixels_to_degrees_and_back(crs, transform, metres, write_raster):
-    reference = Reference(write_raster(PICTURE, crs=crs, transform=transform))
+    reference = FileReference(write_raster(PICTURE, crs=crs, transform=transform))
     np.testing.assert_allclose(reference.plane_size, np.multiply(metres, (160, 120)), rtol=2e-3)
     for pixel in [(0, 0), *np.random.default_rng(1).uniform(0, (160, 120), (10, 2))]:
         lon, lat = reference.georeference.to_lonlat(pixel)
@@ -45,7 +46,7 @@ def test_pixels_to_degrees_and_back(crs, transform, metres, write_raster):
 
 
 def test_a_known_point(write_raster):
-    reference = Reference(write_raster(PICTURE, transform=from_origin(499_990, 10, 1, 1)))
+    reference = FileReference(write_raster(PICTURE, transform=from_origin(499_990, 10, 1, 1)))
     np.testing.assert_allclose(reference.georeference.to_lonlat((10, 10)), (15, 0), atol=1e-9)
 
 
@@ -54,7 +55,7 @@ def test_a_known_point(write_raster):
 def test_a_spot_stays_in_place_through_any_read(grid, size, write_raster):
     y, x = np.mgrid[:400, :500] + 0.5
     spot = (255 * np.exp(-((x - 310.3) ** 2 + (y - 150.8) ** 2) / 500)).astype(np.uint8)
-    reference = Reference(write_raster(spot, crs=GRIDS[grid][0], transform=GRIDS[grid][1]))
+    reference = FileReference(write_raster(spot, crs=GRIDS[grid][0], transform=GRIDS[grid][1]))
     patch = reference.read(np.r_[0.11 * reference.plane_size, 0.93 * reference.plane_size], size)
     weights = patch.picture[..., 0].astype(float)
     centre = (np.mgrid[: size[1], : size[0]][::-1] * weights).sum((1, 2)) / weights.sum() + 0.5
@@ -62,7 +63,7 @@ def test_a_spot_stays_in_place_through_any_read(grid, size, write_raster):
 
 
 def test_south_up_is_shown_unmirrored(write_raster):
-    reference = Reference(write_raster(PICTURE[::-1], transform=GRIDS["south up"][1]))
+    reference = FileReference(write_raster(PICTURE[::-1], transform=GRIDS["south up"][1]))
     assert np.abs(whole(reference).picture.astype(int) - PICTURE).mean() < 1
 
 
@@ -77,7 +78,7 @@ def test_south_up_is_shown_unmirrored(write_raster):
     ids=["16-bit", "float", "blue first", "infrared as alpha"],
 )
 def test_every_kind_of_pixel_looks_the_same(pixels, colours, write_raster):
-    patch = whole(Reference(write_raster(pixels, colours=colours)))
+    patch = whole(FileReference(write_raster(pixels, colours=colours)))
     assert patch.valid.all()
     assert np.abs(patch.picture.astype(int) - PICTURE).mean() < 4
 
@@ -86,7 +87,7 @@ def test_palette(write_raster):
     path = write_raster((np.arange(160) >= 80).astype(np.uint8)[None].repeat(120, 0))
     with rasterio.open(path, "r+") as dataset:
         dataset.write_colormap(1, {0: (200, 0, 0), 1: (0, 0, 90)})
-    assert whole(Reference(path)).picture[5, [5, 150]].tolist() == [[200, 0, 0], [0, 0, 90]]
+    assert whole(FileReference(path)).picture[5, [5, 150]].tolist() == [[200, 0, 0], [0, 0, 90]]
 
 
 @pytest.mark.parametrize("kind", ["nan", "nodata", "alpha"])
@@ -99,24 +100,26 @@ def test_missing_data_is_masked(kind, write_raster):
         path = write_raster(
             np.where(has_data, PICTURE, blank).astype(np.float32), nodata=None if kind == "nan" else blank
         )
-    patch = whole(Reference(path))
+    patch = whole(FileReference(path))
     assert not patch.valid[:, :39].any()
     assert np.abs(patch.picture[:, 41:].astype(int) - PICTURE[:, 41:]).mean() < 4
 
 
 def test_world_file_needs_its_prj_or_a_crs(tmp_path):
     Image.fromarray(PICTURE).save(path := tmp_path / "map.png")
-    assert "plain picture" in Reference(path).why_no_coordinates
+    assert "plain picture" in FileReference(path).why_no_coordinates
     path.with_suffix(".pgw").write_text("1\n0\n0\n-1\n500000.5\n-0.5\n")
-    assert ".prj" in Reference(path).why_no_coordinates
-    np.testing.assert_allclose(Reference(path, crs="EPSG:32633").georeference.to_lonlat((0, 0)), (15, 0), atol=1e-9)
+    assert ".prj" in FileReference(path).why_no_coordinates
+    np.testing.assert_allclose(
+        FileReference(path, Placement("EPSG:32633")).georeference.to_lonlat((0, 0)), (15, 0), atol=1e-9
+    )
     path.with_suffix(".prj").write_text(rasterio.CRS.from_epsg(32633).to_wkt(version="WKT1_ESRI"))
-    np.testing.assert_allclose(Reference(path).georeference.to_lonlat((0, 0)), (15, 0), atol=1e-9)
+    np.testing.assert_allclose(FileReference(path).georeference.to_lonlat((0, 0)), (15, 0), atol=1e-9)
 
 
 def test_bounds_given_by_the_user(tmp_path):
     Image.fromarray(PICTURE).save(path := tmp_path / "map.png")
-    georeference = Reference(path, bounds=(-3.002, 50, -3, 50.001)).georeference
+    georeference = FileReference(path, Placement(bounds=(-3.002, 50, -3, 50.001))).georeference
     np.testing.assert_allclose(georeference.to_lonlat([(0, 0), (160, 120)]), [(-3.002, 50.001), (-3, 50)])
 
 
@@ -128,7 +131,7 @@ def test_control_points_and_rpcs_carry_a_caveat(write_raster):
         write_raster(PICTURE, "a.tif", "EPSG:4326", gcps=points),
         write_raster(PICTURE, "b.tif", None, rpcs=rpcs),
     ):
-        georeference = Reference(path).georeference
+        georeference = FileReference(path).georeference
         np.testing.assert_allclose(georeference.to_lonlat((30, 70)), (10.0003, 49.9993), atol=1e-6)
         assert "assumed terrain height" in georeference.caveat
 
@@ -138,7 +141,7 @@ def test_control_points_and_rpcs_carry_a_caveat(write_raster):
     [("EPSG:4326", from_origin(-92, 92, 0.2, 0.2)), ("EPSG:27700", from_origin(500_000, 5_000_000, 1, 1))],
 )
 def test_impossible_georeference_gives_no_coordinates(crs, transform, write_raster):
-    reference = Reference(write_raster(PICTURE, crs=crs, transform=transform))
+    reference = FileReference(write_raster(PICTURE, crs=crs, transform=transform))
     assert reference.georeference is None
     assert "impossible" in reference.why_no_coordinates
 
@@ -150,8 +153,8 @@ def test_a_raster_cannot_name_another_file(name, write_raster, tmp_path):
         '<VRTDataset rasterXSize="160" rasterYSize="120"><VRTRasterBand dataType="Byte" band="1"><SimpleSource>'
         f"<SourceFilename>{other}</SourceFilename></SimpleSource></VRTRasterBand></VRTDataset>"
     )
-    with pytest.raises(InputError, match="not a GeoTIFF"):
-        Reference(tmp_path / name if name == "disguised.tif" else path)
+    with pytest.raises(InputError, match="is a VRT, which names other files"):
+        FileReference(tmp_path / name if name == "disguised.tif" else path)
 
 
 @pytest.mark.parametrize("name", ["cut.tif", "cut.jpg", "cut.png"])
@@ -159,4 +162,4 @@ def test_truncated_raster_is_named(name, tmp_path):
     Image.fromarray(PICTURE).save(path := tmp_path / name)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match=f"{name} is .*damaged"):
-        whole(Reference(path))
+        whole(FileReference(path))

@@ -134,6 +134,21 @@ def test_a_resumed_run_matches_an_unbroken_one(crosspin, imagery, tmp_path, monk
     assert "other settings" in crosspin(*command, tmp_path / "resumed", "--set", "le=false").err
 
 
+def test_a_kill_between_the_first_two_saves_does_not_block_the_rerun(crosspin, imagery, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "VALIDATE_EVERY", 2)
+    command = "train", imagery, "--network", "ocgnet", "--iterations", 3, *small(imagery), "--out", tmp_path
+
+    def kill(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as killing:
+        killing.setattr(loop, "write_whole", kill)
+        assert crosspin(*command).status == 130
+    assert "would be replaced" in crosspin(*command, "--set", "le=false").err
+    assert crosspin(*command).status == 0
+    assert torch.load(tmp_path / "ocgnet.resume")["step"] == 3
+
+
 def test_two_processes_train_together(torchrun, imagery, tmp_path):
     printed = torchrun("train", imagery, "--network", "recot", "--iterations", 3, *small(imagery), "--out", tmp_path)
     assert (printed.count("step 3"), printed.count("The best weights")) == (1, 1)

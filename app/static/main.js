@@ -2,16 +2,20 @@
 
 import { ask, askQuietly, forget, showProgress } from "./asking.js";
 import { byId, make, menu, onFiles } from "./dom.js";
-import { BACKEND_COLOURS, Layers } from "./layers.js";
+import { Layers } from "./layers.js";
 import { MapViewer } from "./map.js";
 import { PhotoViewer } from "./photo.js";
 import { Points } from "./points.js";
 import { addProblem, showNextStep, showProblem, showResult, showStale } from "./result.js";
 import { download, newToken, request, upload } from "./server.js";
+import { settings } from "./settings.js";
 import { MapTools } from "./tools.js";
 
 export { connect, fail } from "./asking.js";
-export const start = (settings) => new Page(settings).begin();
+export function start(given) {
+  Object.assign(settings, given);
+  return new Page().begin();
+}
 
 const WORK = "crosspin-work"; // What this tab was doing, so that a reload goes on from there.
 const WORK_AHEAD_M2 = 4e6; // On a larger map, the visitor may be about to draw a search area.
@@ -22,8 +26,7 @@ class Page {
   latest = {}; // By side, the opening that counts; a slower, earlier one is dropped.
   click = null;
 
-  constructor(settings) {
-    this.settings = settings;
+  constructor() {
     this.photo = new PhotoViewer(byId("photo"), (point) => this.setClick(point));
     this.map = new MapViewer(byId("map"));
     this.tools = new MapTools(this.map, () => this.solve());
@@ -35,6 +38,7 @@ class Page {
     const examples = Object.fromEntries(settings.examples.map(({ name }, index) => [index, name.replaceAll("-", " ")]));
     menu(byId("example"), "Examples", examples, (index) => this.openExample(settings.examples[index]));
     byId("photo-list").onchange = ({ target }) => this.openPhoto(this.photos[target.selectedIndex]).then((ok) => ok && this.solve());
+    byId("backend").replaceChildren(...Object.entries(settings.backends).map(([value, title]) => make("option", { value }, title)));
     byId("backend").value = settings.backend;
     for (const id of CHOICES) byId(id).onchange = () => this.solve();
     byId("compare").onclick = ({ target }) => {
@@ -53,7 +57,7 @@ class Page {
     } catch {
       // Storage is switched off.
     }
-    if (!work || !(await this.restore(work))) await this.openExample(this.settings.examples[0]);
+    if (!work || !(await this.restore(work))) await this.openExample(settings.examples[0]);
   }
 
   async restore({ photos, photo, map, click, drawn = {}, choices = {} }) {
@@ -98,7 +102,7 @@ class Page {
   }
 
   async send(blob, token, progress) {
-    const limit = this.settings.largestUploadGb;
+    const limit = settings.largestUploadGb;
     if (blob.size > limit * 2 ** 30) throw new Error(`${blob.name} is larger than the page's limit of ${limit} GB; use the command.`);
     await upload(blob, token, progress);
   }
@@ -123,10 +127,12 @@ class Page {
     this.tools.restore({});
     const work = async (progress) => {
       for (const blob of blobs) await this.send(blob, file.token, progress);
+      if (blobs.length > 1) Object.assign(file, await request("choose_map", { token: file.token, names: blobs.map(({ name }) => name) }));
       progress(`Reading ${file.name}`);
       return { file, ...(await request("open_map", file)) };
     };
     return this.opening("map", work, (map) => {
+      if (map) byId("map-name").textContent = map.file.name;
       this.map.show(map);
       this.map.showSaved(this.points.records);
     });
@@ -135,7 +141,7 @@ class Page {
   // An example's other half must not be searched with the visitor's own file.
   dropExample(side) {
     const file = side === "photo" ? this.photos[0] : this.mapFile;
-    if (!this.settings.examples.some(({ token }) => token === file?.token)) return;
+    if (!settings.examples.some(({ token }) => token === file?.token)) return;
     this.latest[side] = null;
     this[side].show(null);
     if (side === "photo") [this.photos, this.click, byId("photo-list").textContent] = [[], null, ""];
@@ -151,13 +157,8 @@ class Page {
   }
 
   async takeMap(blobs) {
-    const pictures = blobs.filter(({ name }) => !this.settings.sidecars.some((ending) => name.toLowerCase().endsWith(ending)));
-    if (pictures.length !== 1) {
-      this.clearAnswer();
-      return showProblem("Open one satellite image, together with its world file and .prj if it has them.");
-    }
     this.dropExample("photo");
-    if (await this.openMap({ token: newToken(), name: pictures[0].name }, blobs)) this.solve();
+    if (await this.openMap({ token: newToken(), name: blobs[0].name }, blobs)) this.solve();
   }
 
   async place(event) {
@@ -187,11 +188,11 @@ class Page {
     if (!map) return showNextStep("Now open a satellite image of the place. A GeoTIFF gives latitude and longitude.");
     this.remember();
     const hints = { view: byId("view").value, fov_deg: byId("fov").value, ...this.tools.hints };
-    const backends = byId("compare").ariaPressed === "true" ? Object.keys(BACKEND_COLOURS) : [byId("backend").value];
+    const backends = byId("compare").ariaPressed === "true" ? Object.keys(settings.backends) : [byId("backend").value];
     const question = { photo: photo.file, reference: map.file, hints, backends, click: this.click };
     if (!this.click) {
       const small = map.size[0] * map.size[1] * (map.metresPerPixel ?? 1) ** 2 < WORK_AHEAD_M2;
-      if (this.settings.workAhead && (small || hints.search_area)) askQuietly({ ...question, click: photo.size.map((side) => side / 2) });
+      if (settings.workAhead && (small || hints.search_area)) askQuietly({ ...question, click: photo.size.map((side) => side / 2) });
       return showNextStep(`Now click an object on the photo. ${map.note}`);
     }
     showStale();

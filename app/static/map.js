@@ -31,7 +31,7 @@ export class MapViewer {
     this.north.textContent = map?.grid ? "▲\nN" : "";
     if (!map) return;
     this.north.style.rotate = `${-map.upHeading}deg`;
-    const url = `${address("tile", { file: JSON.stringify(map.file) })}&z={z}&x={x}&y={y}`;
+    const url = `${address("tile", { file: JSON.stringify(map.file), identity: map.identity })}&z={z}&x={x}&y={y}`;
     const bounds = toBounds([0, 0, ...map.size]);
     showWhole(this.viewer, map.size);
     L.tileLayer(url, { bounds, tileSize: map.tile, minZoom: -14, maxZoom: 6, maxNativeZoom: 0 }).addTo(this.tiles);

@@ -1,7 +1,8 @@
 // The visitor's named points. They are kept in this browser alone.
 
 import { button, byId, make, menu, onFiles, statusBadge } from "./dom.js";
-import { FORMATS, download, request } from "./server.js";
+import { download, newToken, request } from "./server.js";
+import { settings } from "./settings.js";
 import { toLatLng } from "./viewer.js";
 
 const KEY = "crosspin-points-1";
@@ -16,7 +17,7 @@ export class Points {
     this.map = map;
     onFiles(byId("point-file"), byId("open-points"), byId("points"), ([file]) => this.attempt(() => this.open(file)));
     byId("save-points").onclick = () => this.export(".geojson");
-    menu(byId("export-points"), "Export", FORMATS, (suffix) => this.export(suffix));
+    menu(byId("export-points"), "Export", settings.pointFormats, (suffix) => this.export(suffix));
     byId("undo").onclick = () => this.change((records) => records.splice(...this.deleted.pop()));
     byId("intersect").onclick = () => this.attempt(() => this.intersect());
     addEventListener("storage", ({ key }) => key === KEY && this.load()); // Another tab changed the list.
@@ -60,22 +61,24 @@ export class Points {
     const taken = new Set(this.records.map(({ id }) => id));
     let number = this.records.length + 1;
     while (taken.has(`${stem} ${number}`)) number++;
-    this.change((records) => records.push({ ...record, id: `${stem} ${number}` }));
+    this.change((records) => records.push({ ...record, id: `${stem} ${number}`, uid: newToken() }));
     byId("points").scrollTop = byId("points").scrollHeight;
   }
 
   // Adds to the list, so that opening a file never loses what is there.
   async open(file) {
-    const identity = ({ id, lat, lon, x, y, photo, status }) => JSON.stringify([id, lat, lon, x, y, photo, status]);
     const opened = (await request("open_points", file, { name: file.name })).records;
-    const known = new Set(this.records.map(identity));
-    this.change((records) => opened.forEach((record) => known.has(identity(record)) || records.push(record)));
+    // The same point in the same place, whatever it is called now. One that was listed by 0.2 has no uid to go by.
+    const identity = (name, { lat, lon, x, y, photo, status }) => JSON.stringify([name, lat, lon, x, y, photo, status]);
+    const known = new Set(this.records.flatMap((record) => [identity({ uid: record.uid }, record), identity({ id: record.id }, record)]));
+    const uids = new Set(this.records.map(({ uid }) => uid));
+    const fresh = opened.filter((record) => ![{ uid: record.uid }, { id: record.id }, {}].some((name) => known.has(identity(name, record))));
+    this.change((records) => fresh.forEach((record) => records.push(uids.has(record.uid) ? { ...record, uid: newToken() } : record)));
   }
 
   export(suffix) {
     this.attempt(async () => {
-      await download(suffix, { records: this.records });
-      const unplaced = [".gpx", ".cot"].includes(suffix) ? this.records.filter(({ lat }) => lat === null) : [];
+      const unplaced = (await download(suffix, { records: this.records })) ? this.records.filter(({ lat }) => lat === null) : [];
       if (unplaced.length) this.say(`Left out, for having no latitude and longitude: ${unplaced.map(({ id }) => id).join(", ")}.`);
     });
   }

@@ -2,15 +2,13 @@
 
 import { button, byId, copyText, make, menu, statusBadge, swatch } from "./dom.js";
 import { BACKEND_COLOURS } from "./layers.js";
-import { FORMATS } from "./server.js";
+import { settings } from "./settings.js";
 
 const MEANINGS = {
   verified: "The photo's geometry confirms this place.",
   guess: "Unconfirmed: check it by eye.",
   not_found: "No position is given.",
 };
-const PICTURES = { ".png": "Figure (PNG)", ".tif": "Layer (GeoTIFF)" };
-const BACKEND_NAMES = { auto: "Auto", match: "Matcher", ocgnet: "OCGNet", recot: "ReCOT" };
 
 const percent = (confidence) => (confidence === null ? "" : `${Math.min(Math.round(100 * confidence), 99)}%`);
 
@@ -27,7 +25,7 @@ export const addProblem = (message) => byId("result-note")?.replaceChildren(stat
 
 export function showResult({ answers, shown, candidate, point }, actions) {
   const [answer, { record, notations }] = [answers[shown], point];
-  const exports = menu(make("select", { id: "export", ariaLabel: "Export this point" }), "Export", { ...FORMATS, ...PICTURES }, actions.export);
+  const exports = menu(make("select", { id: "export", ariaLabel: "Export this point" }), "Export", { ...settings.pointFormats, ...settings.pictureFormats }, actions.export);
   const adding = record.x !== null && button("Add to points", actions.add, { className: "main" });
   const heading = [statusBadge(record), record.found_by !== "manual" && MEANINGS[record.status], make("span", { className: "gap" }), adding, exports];
   fill(
@@ -79,7 +77,7 @@ function runnersUp(candidates, chosen, actions) {
 
 function comparison(answers, shown, actions) {
   const row = (cell, values) => make("tr", {}, values.map((value) => make(cell, {}, value)));
-  const rows = Object.entries(BACKEND_NAMES).map(([backend, name], index) => {
+  const rows = Object.entries(settings.backends).map(([backend, name], index) => {
     const { candidates, seconds, problem } = answers[index];
     if (problem) return row("td", [name, problem]);
     const { record, notations } = candidates[0];

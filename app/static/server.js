@@ -3,9 +3,6 @@
 import { make } from "./dom.js";
 
 export const UNREACHABLE = "The server did not answer. Check that it is still running, and try again.";
-export const FORMATS = {
-  ".geojson": "GeoJSON", ".csv": "CSV", ".kml": "KML", ".gpx": "GPX", ".gpkg": "GeoPackage", ".cot": "Cursor-on-Target",
-};
 
 export const address = (route, query = {}) => `${new URL(`../${route}`, import.meta.url)}?${new URLSearchParams(query)}`;
 
@@ -20,8 +17,9 @@ function checked(reply) {
 export async function request(route, body, query) {
   const sent = body instanceof Blob ? { body } : { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
   const response = await fetch(address(route, query), body ? { method: "POST", ...sent } : {}).catch(() => null);
+  const reply = response?.headers.get("Content-Type") === "application/json" ? checked(await response.json()) : response;
   if (!response?.ok) throw new Error(UNREACHABLE);
-  return response.headers.get("Content-Type") === "application/json" ? checked(await response.json()) : response.blob();
+  return reply;
 }
 
 export async function upload(file, token, onprogress) {
@@ -36,8 +34,11 @@ export async function upload(file, token, onprogress) {
   checked(sending.response);
 }
 
+// Returns how many of the points the format cannot hold.
 export async function download(suffix, points) {
-  const href = URL.createObjectURL(await request("export", points, { suffix }));
+  const response = await request("export", points, { suffix });
+  const href = URL.createObjectURL(await response.blob());
   make("a", { href, download: `crosspin${suffix}` }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  return Number(response.headers.get("Crosspin-Left-Out"));
 }

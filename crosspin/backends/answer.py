@@ -1,4 +1,4 @@
-"""What a backend returns. Positions are in the reference's plane (see `Plane`)."""
+"""What a backend returns. Positions are in the reference's plane (see `Reference`)."""
 
 from dataclasses import dataclass, field
 

@@ -11,11 +11,11 @@ from crosspin.backends.answer import Answer, Viewpoint
 from crosspin.backends.prior import Prior
 from crosspin.geo.transforms import apply, apply_to_box, bounds, corners
 from crosspin.location import Location
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 
 
 def report(
-    answer: Answer, reference: Plane, prior: Prior, click: np.ndarray | None, provenance: dict[str, Any]
+    answer: Answer, reference: Reference, prior: Prior, click: np.ndarray | None, provenance: dict[str, Any]
 ) -> Location:
     values = dict(provenance)
     if click is not None:
@@ -47,7 +47,7 @@ def report(
     )
 
 
-def _pixels(answer: Answer, reference: Plane) -> dict[str, Any]:
+def _pixels(answer: Answer, reference: Reference) -> dict[str, Any]:
     assert answer.point is not None
     values: dict[str, Any] = {}
     values["x"], values["y"] = apply(reference.to_file, answer.point).round(2).tolist()
@@ -69,13 +69,13 @@ def _pixels(answer: Answer, reference: Plane) -> dict[str, Any]:
     return values | dict(zip(("x1", "y1", "x2", "y2"), box.round(2).tolist(), strict=True))
 
 
-def _lonlat(reference: Plane, pixels: ArrayLike) -> list:
+def _lonlat(reference: Reference, pixels: ArrayLike) -> list:
     """Empty without a georeference, or where a pixel is not on Earth."""
     lonlat = reference.georeference.to_lonlat(pixels) if reference.georeference else np.array([np.nan])
     return lonlat.round(8).tolist() if np.isfinite(lonlat).all() else []
 
 
-def _camera(viewpoint: Viewpoint, point: np.ndarray | None, reference: Plane) -> dict[str, Any]:
+def _camera(viewpoint: Viewpoint, point: np.ndarray | None, reference: Reference) -> dict[str, Any]:
     pixel = apply(reference.to_file, viewpoint.position)
     values: dict[str, Any] = {
         "heading_deg": round((viewpoint.heading_deg + reference.up_heading_deg) % 360, 1),

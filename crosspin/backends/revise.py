@@ -10,17 +10,17 @@ from crosspin.backends.report import report
 from crosspin.errors import InputError
 from crosspin.geo.transforms import apply
 from crosspin.location import Location
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 
 
-def intersect(locations: Sequence[Location], reference: Plane) -> Location:
+def intersect(locations: Sequence[Location], reference: Reference) -> Location:
     answer = cross_bearings(locations, reference)
     photos = ", ".join(dict.fromkeys(filter(None, (location.photo for location in locations))))
     provenance = {"photo": photos, "reference": reference.name, "backend": locations[0].backend}
     return report(answer, reference, Prior(), None, provenance)
 
 
-def move(location: Location, pixel: tuple[float, float], reference: Plane) -> Location:
+def move(location: Location, pixel: tuple[float, float], reference: Reference) -> Location:
     if not reference.contains(point := apply(reference.to_plane, pixel)):
         raise InputError(f"That place is outside {reference.name}.")
     there = report(Answer("guess", "manual", point), reference, Prior(), None, {"backend": location.backend})

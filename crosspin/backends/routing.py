@@ -15,10 +15,14 @@ from crosspin.backends.search import search
 from crosspin.backends.window import Progress, Window, search_boxes
 from crosspin.errors import InputError
 from crosspin.hints import NETWORKS, Hints
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 from crosspin.nets.spec import FROZEN
 from crosspin.photos.photo import Photo
 from crosspin.support.cache import Cache
+
+UNKNOWN_SWEEP = (
+    "This is a panorama or a part of one, and its tags do not say how wide; give its field of view (fov_deg)."
+)
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,7 @@ class Router:
 
     photo: Photo
     photo_key: Hashable
-    reference: Plane
-    reference_key: Hashable
+    reference: Reference
     hints: Hints
     prior: Prior
     backends: Callable[[str], Backend]
@@ -41,6 +44,8 @@ class Router:
         if backend in NETWORKS or not ground:
             boxes = search_boxes(self.reference, self.prior, area)
             return search(backend, self.backends, self._questions(boxes, click, ground))
+        if self.prior.lens is None:
+            return Answer("not_found", "match", notes=(UNKNOWN_SWEEP,), ground=True)
         try:
             (question,) = self._questions([ground_box(self.reference, self.prior, area)], click, ground)
         except NowhereToLook as reason:
@@ -48,7 +53,7 @@ class Router:
         return question.ask(self.ground_backend())
 
     def _questions(self, boxes: Iterable[tuple[float, ...]], click: np.ndarray, ground: bool) -> list[Question]:
-        windows = (Window(self.reference, self.reference_key, box, self.cache, self.progress) for box in boxes)
+        windows = (Window(self.reference, box, self.cache, self.progress) for box in boxes)
         return [
             Question(window, self.photo, self.photo_key, replace(self.prior, ground=ground), click)
             for window in windows
@@ -57,14 +62,14 @@ class Router:
     def _is_from_ground(self, backend: str) -> bool:
         if view := stated_view(self.photo, self.hints):
             return view == "ground"
-        panoramic = bool(self.prior.lens and self.prior.lens.panoramic)
+        panoramic = self.prior.lens is None or self.prior.lens.panoramic
         if backend in NETWORKS and self.backends(backend).checkpoint.spec.backbone != FROZEN:
             return panoramic  # Judging the picture would need a backbone that this network has no other use for.
         if not self.cache.get(("view", self.photo_key), lambda: self.ground_backend().ground_odds(self.photo) > 0):
             return False
         if panoramic or backend in NETWORKS:
             return True
-        key = ("registers", self.photo_key, self.reference_key, self.prior, self.hints.search_area)
+        key = ("registers", self.photo_key, self.reference.identity, self.prior, self.hints.search_area)
         return not self.cache.get(key, self._registers)
 
     def _registers(self) -> bool:

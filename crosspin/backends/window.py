@@ -10,7 +10,7 @@ from torch import Tensor
 from crosspin.backends.prior import Prior
 from crosspin.errors import InputError
 from crosspin.geo.transforms import apply_to_box, whole_cells
-from crosspin.maps.plane import Patch, Plane
+from crosspin.maps.reference import Patch, Reference
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
 from crosspin.nets.resolution import ASSUMED_METRES_PER_PIXEL, FROZEN_RESOLUTION, Resolution
 from crosspin.support.cache import Cache
@@ -38,8 +38,7 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Window:
-    reference: Plane
-    reference_key: Hashable
+    reference: Reference
     box: tuple[float, ...]  # In the plane.
     cache: Cache
     progress: Progress
@@ -47,7 +46,7 @@ class Window:
 
     @property
     def key(self) -> Hashable:
-        return self.reference_key, self.box, self.zoom
+        return self.reference.identity, self.box, self.zoom
 
     @property
     def size(self) -> np.ndarray:
@@ -88,7 +87,9 @@ class EmptyWindow(InputError):
     """There is nothing to look at here, though there may be in a wider window."""
 
 
-def search_boxes(reference: Plane, prior: Prior, search_area: tuple[float, ...] | None) -> Iterator[tuple[float, ...]]:
+def search_boxes(
+    reference: Reference, prior: Prior, search_area: tuple[float, ...] | None
+) -> Iterator[tuple[float, ...]]:
     """The boxes to try, each wider than the last: around the camera first, if that saves work."""
     whole = searchable(reference, search_area)
     whole_side_m = _side_m(reference, whole[2:] - whole[:2])
@@ -111,7 +112,7 @@ def search_boxes(reference: Plane, prior: Prior, search_area: tuple[float, ...] 
     return (tuple(box.tolist()) for box in boxes)
 
 
-def searchable(reference: Plane, search_area: tuple[float, ...] | None) -> np.ndarray:
+def searchable(reference: Reference, search_area: tuple[float, ...] | None) -> np.ndarray:
     """The box of the plane that an answer may be in."""
     _check_usable(reference)
     whole = np.array([0, 0, *reference.plane_size])
@@ -122,7 +123,7 @@ def searchable(reference: Plane, search_area: tuple[float, ...] | None) -> np.nd
     return whole
 
 
-def _check_usable(reference: Plane) -> None:
+def _check_usable(reference: Reference) -> None:
     if (reference.metres_per_pixel or 0) > COARSEST_METRES_PER_PIXEL:
         raise InputError(
             f"{reference.name} is too coarse to show objects: {reference.metres_per_pixel:,.0f} m a pixel, "
@@ -132,7 +133,7 @@ def _check_usable(reference: Plane) -> None:
         raise InputError(f"{reference.name} is only {reference.width} x {reference.height} px: too small to search.")
 
 
-def _side_m(reference: Plane, size: np.ndarray) -> float:
+def _side_m(reference: Reference, size: np.ndarray) -> float:
     """The side of a square with the same area."""
     return float(np.sqrt(size.prod())) * (1 if reference.metres_per_pixel else ASSUMED_METRES_PER_PIXEL)
 

@@ -1,36 +1,22 @@
-"""Locating a list of cases. A bad row becomes an `error` row, and finished rows survive a kill."""
+"""A batch whose finished rows survive a kill."""
 
-import hashlib
 import json
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
 from pathlib import Path
 
-from tqdm import tqdm
-
-from crosspin.errors import InputError
 from crosspin.evaluation.cases import Case
+from crosspin.evaluation.run import locate_cases
 from crosspin.exports import export
 from crosspin.location import Location
 from crosspin.locator import Locator
 from crosspin.support import processes
+from crosspin.support.files import LONGEST_NAME_BYTES, writing
+from crosspin.support.identity import KEY_LENGTH, fingerprint, stamp
 
-
-def locate_cases(locator: Locator, cases: Sequence[Case]) -> Iterator[tuple[int, Location]]:
-    """Each case's index and result, grouped so that every map and every pair is prepared once."""
-    order = sorted(range(len(cases)), key=lambda index: (cases[index].reference, cases[index].photo))
-    for index in tqdm(order, desc="Locating", unit="case", disable=None, leave=False):
-        case = cases[index]
-        try:
-            if case.error:
-                raise InputError(case.error)
-            location = locator.locate(case.photo, case.click, case.reference, **asdict(case.hints))
-        except InputError as error:
-            names = {"photo": case.photo.name or None, "reference": case.reference.name or None}
-            location = Location(status="error", backend=locator.backend, message=str(error), **names)  # type: ignore[arg-type]
-        yield index, replace(location, id=case.id, evidence=None, runners_up=())
+JOURNAL_ENDING, RANK_DIGITS = ".partial", 4
 
 
 def run_batch(locator: Locator, cases: Sequence[Case], out: Path, settings: object) -> list[Location] | None:
@@ -38,18 +24,15 @@ def run_batch(locator: Locator, cases: Sequence[Case], out: Path, settings: obje
 
     Under `torchrun`, each process takes a share of the photos; the first writes the file, and the others return None.
     """
-    first_journal = out.with_name(f"{out.name}.partial")
-    keys = [_row_key(case, settings) for case in cases]
-    finished = {key: row for part in processes.gather(_read_journals(first_journal)) for key, row in part.items()}
+    first_journal = _first_journal(out)
+    keys = _row_keys(locator, cases, settings)
+    with writing(out):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        journalled = _read_journals(first_journal)
+    finished = {key: row for part in processes.gather(journalled) for key, row in part.items()}
     waiting = _my_share(cases, [index for index, key in enumerate(keys) if key not in finished])
-    journal = out.with_name(f"{first_journal.name}{processes.rank() or ''}")
-    try:
-        journal.parent.mkdir(parents=True, exist_ok=True)
-        file = journal.open("a", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write beside {out}: {error.strerror}.") from error
-    mine = {}
-    with file:
+    journal, mine = out.with_name(f"{first_journal.name}{processes.rank() or ''}"), {}
+    with writing(journal), journal.open("a", encoding="utf-8") as file:
         for position, location in locate_cases(locator, [cases[index] for index in waiting]):
             mine[key := keys[waiting[position]]] = location
             if location.status != "error":  # Its cause may be mended before the next run.
@@ -73,17 +56,31 @@ def _my_share(cases: Sequence[Case], indices: list[int]) -> list[int]:
     return [index for index in indices if (cases[index].reference, cases[index].photo) in taken]
 
 
-def _row_key(case: Case, settings: object) -> str:
-    stamps = []
-    for path in (case.photo, case.reference):
-        with suppress(OSError, ValueError):
-            stamps.append((path.stat().st_size, path.stat().st_mtime_ns))
-    return hashlib.sha256(repr((case, stamps, settings)).encode()).hexdigest()
+def _row_keys(locator: Locator, cases: Sequence[Case], settings: object) -> list[str]:
+    """A row is done again if anything that decides it has changed. A file that cannot be read fails in its own row."""
+    maps: dict[tuple, str] = {}
+    photos: dict[Path, tuple[int, int]] = {}
+    for case in cases:
+        with suppress(Exception):
+            photos[case.photo] = stamp(case.photo)
+            if (placed := (case.reference, case.hints.placement)) not in maps:
+                maps[placed] = locator.inputs.open_reference(case.reference, case.hints).identity
+    return [
+        fingerprint(
+            (case, photos.get(case.photo), maps.get((case.reference, case.hints.placement)), settings), KEY_LENGTH
+        )
+        for case in cases
+    ]
+
+
+def _first_journal(out: Path) -> Path:
+    fits = len(os.fsencode(out.name + JOURNAL_ENDING)) + RANK_DIGITS <= LONGEST_NAME_BYTES
+    return out.with_name((out.name if fits else fingerprint(out.name)) + JOURNAL_ENDING)
 
 
 def _journals(first: Path) -> list[Path]:
     names = re.compile(re.escape(first.name) + r"\d*")
-    return [path for path in first.parent.glob("*.partial*") if names.fullmatch(path.name) and path.is_file()]
+    return [path for path in first.parent.glob(f"*{JOURNAL_ENDING}*") if names.fullmatch(path.name) and path.is_file()]
 
 
 def _read_journals(first: Path) -> dict[str, Location]:

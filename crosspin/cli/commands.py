@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import logging
 import shlex
 import sys
 from argparse import Namespace
@@ -11,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from crosspin.errors import InputError
 from crosspin.evaluation.cases import Case, read_cases
-from crosspin.exports import PLACES_ONLY, POINT_FORMATS, check_destination, export
+from crosspin.exports import POINT_FORMATS, check_capacity, check_destination, export
 from crosspin.hints import Hints
 from crosspin.support.bundled import EXAMPLES, INSTALLED
 
 if TYPE_CHECKING:
     from crosspin.locator import Locator
+
+logger = logging.getLogger(__name__)
 
 
 def _locator(options: Namespace, device: str | None = None) -> "Locator":
@@ -44,7 +47,8 @@ def _show(values: dict[str, Any], as_json: bool) -> None:
 def serve(options: Namespace) -> int:
     """Open the page."""
     page = importlib.import_module("crosspin.app" if INSTALLED else "app")
-    page.build_page(_locator(options)).launch(server_name=options.host, server_port=options.port)
+    served = page.build_page(_locator(options))
+    served.launch(server_name=options.host, server_port=options.port, allowed_hosts=options.allow_host)
     return 0
 
 
@@ -75,9 +79,10 @@ def _cases_for(options: Namespace) -> list[Case]:
 def batch(options: Namespace) -> int:
     """Find the object of every row of a CSV."""
     cases = _cases_for(options)
+    check_capacity(options.out, sum(not case.error for case in cases))
     from crosspin.cli.batch import run_batch
     from crosspin.support import processes
-    from crosspin.support.cache import content_key
+    from crosspin.support.identity import content_key
 
     with processes.joined(options.device) as device:
         locator = _locator(options, str(device))
@@ -88,9 +93,7 @@ def batch(options: Namespace) -> int:
         return 0
     for result in results:
         if result.status == "error":
-            print(f"crosspin: case {result.id}: {result.message}", file=sys.stderr)
-    if options.out.suffix.lower() in PLACES_ONLY and (unplaced := [str(one.id) for one in results if one.lat is None]):
-        print(f"crosspin: left out, for having no latitude and longitude: {', '.join(unplaced)}", file=sys.stderr)
+            logger.error("case %s: %s", result.id, result.message)
     statuses = Counter(result.status for result in results)
     print(f"{options.out}: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))
     return 1 if statuses["error"] else 0
@@ -99,7 +102,7 @@ def batch(options: Namespace) -> int:
 def intersect(options: Namespace) -> int:
     """Cross the bearings of one object in two or more ground photos."""
     cases = _cases_for(options)
-    from crosspin.cli.batch import locate_cases
+    from crosspin.evaluation.run import locate_cases
 
     locator = _locator(options)
     locations = [location for _, location in locate_cases(locator, cases)]
@@ -122,7 +125,7 @@ def evaluate(options: Namespace) -> int:
     outcomes = run.evaluate(locator, cases)
     failed = [outcome.location for outcome in outcomes if outcome.location.status == "error"]
     for location in failed:
-        print(f"crosspin: case {location.id} counts as a miss: {location.message}", file=sys.stderr)
+        logger.error("case %s counts as a miss: %s", location.id, location.message)
     _show({"backend": locator.backend, **metrics.summarise(outcomes)}, options.json)
     return 1 if failed else 0
 
@@ -132,7 +135,7 @@ def info(options: Namespace) -> int:
     from crosspin.cli.info import describe
 
     hints = Hints(crs=options.crs, bounds=options.bounds)
-    _show(describe(options.file, options.pixel, hints.crs, hints.bounds), options.json)
+    _show(describe(options.file, options.pixel, hints.placement), options.json)
     return 0
 
 

@@ -7,48 +7,39 @@ from typing import Any
 import numpy as np
 
 from crosspin.errors import InputError
-from crosspin.maps.reference import Reference
-from crosspin.photos.photo import read_photo
+from crosspin.hints import Placement
+from crosspin.maps.file import FileReference
+from crosspin.maps.raster import DRIVERS
+from crosspin.photos.photo import FORMATS, MOST_PIXELS, read_photo
 from crosspin.photos.tags import Tags
-from crosspin.support.files import require_file
+from crosspin.support.formats import require_format
 
 
-def describe(
-    path: Path, pixel: tuple[float, ...] | None = None, crs: str | None = None, bounds: tuple[float, ...] | None = None
-) -> dict[str, Any]:
+def describe(path: Path, pixel: tuple[float, ...] | None, placement: Placement) -> dict[str, Any]:
     """A file without a georeference may be either kind, so it is read as a photo too."""
-    require_file(path, "file")
+    kind = require_format(path, "photo or reference", FORMATS)
     facts: dict[str, Any] = dict.fromkeys(("width", "height", "georeferenced", "crs", "metres_per_pixel", "lat", "lon"))
-    reference = None
-    try:
-        reference = Reference(path, crs, bounds)
-        facts |= {"width": reference.width, "height": reference.height}
-    except InputError:
-        if crs or bounds:
-            raise
-    tags, message = Tags(), reference.why_no_coordinates if reference else ""
+    reference, tags, message = None, Tags(), ""
+    if kind in DRIVERS or placement != Placement():
+        reference = FileReference(path, placement)
+        facts |= {"width": reference.width, "height": reference.height, "metres_per_pixel": reference.metres_per_pixel}
+        message = reference.why_no_coordinates
     georeference = reference.georeference if reference else None
-    if reference and georeference:
-        facts |= {"crs": georeference.crs_name, "metres_per_pixel": reference.metres_per_pixel}
-        message = georeference.caveat
-    else:
-        try:
-            photo = read_photo(path)
-            tags, facts["width"], facts["height"] = photo.tags, photo.width, photo.height
-        except InputError:
-            if reference is None:
-                raise
-            reference.read((0, 0, *reference.plane_size), (64, 64))  # Tells a damaged file from an unusual raster.
+    if georeference:
+        facts["crs"], message = georeference.crs_name, georeference.caveat
+    elif reference is None or reference.width * reference.height <= MOST_PIXELS:
+        photo = read_photo(path)
+        tags, facts["width"], facts["height"] = photo.tags, photo.width, photo.height
 
     if pixel is not None:
         if not (0 <= pixel[0] <= facts["width"] and 0 <= pixel[1] <= facts["height"]):
             raise InputError(f"The pixel is outside {path.name}, which is {facts['width']} x {facts['height']} px.")
         if georeference and np.isfinite(lonlat := georeference.to_lonlat(pixel)).all():
             facts["lon"], facts["lat"] = lonlat.tolist()
-    altitude = tags.gps_altitude_m if tags.relative_altitude_m is None else tags.relative_altitude_m
     return facts | {
         "georeferenced": georeference is not None,
         **asdict(tags),
-        "altitude_m": altitude,
+        "panorama_fov_deg": tags.fov_deg if tags.is_panorama else None,
+        "altitude_m": tags.gps_altitude_m if tags.relative_altitude_m is None else tags.relative_altitude_m,
         "message": message,
     }

@@ -2,6 +2,8 @@
 
 import argparse
 import io
+import logging
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -10,9 +12,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from crosspin.cli import commands
-from crosspin.errors import CrosspinError, InputError
+from crosspin.errors import CrosspinError, InputError, shortened
 from crosspin.exports import FORMATS, POINT_FORMATS
-from crosspin.hints import BACKENDS, TEXT_HINTS, Hints
+from crosspin.hints import BACKENDS, LARGEST_NUMBER, TEXT_HINTS, Hints
 from crosspin.support.bundled import CHECKPOINTS
 from crosspin.training.recipe import PRESETS, SCENES
 
@@ -42,8 +44,8 @@ def _numbers(shape: str) -> Callable[[str], tuple[float, ...]]:
 
 
 def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    if not (text.isdecimal() and 1 <= float(text) <= LARGEST_NUMBER):
+        raise argparse.ArgumentTypeError(f"{shortened(text)} is not a whole number from 1 to {LARGEST_NUMBER:,.0f}")
     return int(text)
 
 
@@ -74,16 +76,21 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="crosspin", description="Click an object on a photo; find it on a satellite image.")
+    parser.add_argument("-v", "--verbose", action="count", default=0, dest="verbose_before", help=argparse.SUPPRESS)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     formats, point_formats = ", ".join(FORMATS), ", ".join(POINT_FORMATS)
 
     def command(run: Callable[[argparse.Namespace], int]) -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         subparser.set_defaults(run=run)
+        subparser.add_argument("-v", "--verbose", action="count", default=0, help="log each stage; twice for more")
         return subparser
 
     serve = command(commands.serve)
     serve.add_argument("--host", help="default: 127.0.0.1")
+    serve.add_argument(
+        "--allow-host", action="append", default=[], metavar="NAME", help="a name under which a proxy offers the page"
+    )
     serve.add_argument("--port", type=_count, help="default: the first free one from 7860")
 
     locate = command(commands.locate)
@@ -161,11 +168,32 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A file name may not fit the terminal's encoding.
+    logger, handler = logging.getLogger("crosspin"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("crosspin: %(message)s"))
+    logger.addHandler(handler)
     try:
         options = build_parser().parse_args(arguments)
-        return options.run(options)
+        logger.setLevel(max(logging.WARNING - 10 * (options.verbose + options.verbose_before), logging.DEBUG))
+        status = options.run(options)
+        sys.stdout.flush()
+        return status
     except CrosspinError as error:
-        print(f"crosspin: {error}", file=sys.stderr)
+        logger.error("%s", error, exc_info=logger.isEnabledFor(logging.DEBUG))
+        return 2
+    except OSError as error:  # Such as a full disk, wherever it was met.
+        logger.error("%s", InputError(": ".join(map(str, filter(None, (error.strerror or error, error.filename))))))
+        _drop_unwritten_output()
         return 2
     except KeyboardInterrupt:
         return 130
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+
+
+def _drop_unwritten_output() -> None:
+    """Python would try to write it again on its way out, and print a second error."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,22 +1,17 @@
-"""The batch CSV, as spreadsheets save it."""
+"""The batch CSV: a case for each row."""
 
-import csv
-import io
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from crosspin.errors import InputError
+from crosspin.errors import InputError, shortened
+from crosspin.evaluation.columns import REQUIRED, TRUE_BOX, TRUE_POINT, understand_columns
+from crosspin.evaluation.table import read_table
 from crosspin.hints import TEXT_HINTS, Hints
 from crosspin.support.files import require_file
 
-REQUIRED = ("photo", "reference", "click_x", "click_y")
-TRUE_POINT = ("true_x", "true_y")
-TRUE_BOX = ("true_x1", "true_y1", "true_x2", "true_y2")
-KNOWN = {"id", "absent", *REQUIRED, *TRUE_POINT, *TRUE_BOX, *(hint.name for hint in fields(Hints))}
 FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(
     ("", "0", "0.0", "false", "no", "n"), False
 )
@@ -39,51 +34,31 @@ class Case:
 
 def read_cases(path: Path) -> list[Case]:
     require_file(path, "list of cases")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        header, rows, delimiter = _find_table(text, path)
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{path.name} is not UTF-8 text in CSV form; save it as 'CSV UTF-8'.") from error
+    table = read_table(path, REQUIRED, _looks_like_case)
+    used = {name for row in table.rows for name, cell in zip(table.header, row.cells, strict=False) if cell}
+    header = understand_columns(table.header, used, path.name)
     cases: list[Case] = []
-    for line, cells in rows:
-        row = _Row(dict(zip(header, cells, strict=False)), delimiter)
+    for line in table.rows:
+        row = _Row(dict(zip(header, line.cells, strict=False)), table.delimiter)
         name = row.text("id") or str(len(cases) + 1)
         try:
-            if any(cells[len(header) :]):
+            if line.error:
+                raise InputError(line.error)
+            if any(line.cells[len(header) :]):
                 raise InputError("there are more values than columns; a decimal comma needs quotes or semicolons.")
             cases.append(row.to_case(name, path.parent))
         except InputError as error:
-            cases.append(Case(name, error=f"Line {line}: {error}"))
+            cases.append(Case(name, error=f"Line {line.line}: {error}"))
     if not cases:
         raise InputError(f"{path.name} has a header but no rows.")
     return cases
 
 
-def _find_table(text: str, path: Path) -> tuple[list[str], list[tuple[int, list[str]]], str]:
-    """The header is the first line that has the required columns, under whichever delimiter gives them."""
-    closest: set[str] = set()
-    for delimiter in ",;\t|":
-        rows = _filled_rows(text, delimiter)
-        for _, cells in rows:
-            header = _column_names(cells)
-            closest = max(closest, set(REQUIRED) & set(header), key=len)
-            if len(closest) == len(REQUIRED):
-                if repeated := sorted(name for name in KNOWN if header.count(name) > 1):
-                    raise InputError(f"{path.name} has the column {repeated[0]} twice.")
-                return header, [row for row in rows if _column_names(row[1]) != header], delimiter
-    missing = ", ".join(name for name in REQUIRED if name not in closest)
-    raise InputError(f"{path.name} has no header with the columns {', '.join(REQUIRED)}; it lacks {missing}.")
-
-
-def _filled_rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    for cells in reader:
-        if any(stripped := [cell.strip() for cell in cells]):
-            yield reader.line_num, stripped
-
-
-def _column_names(cells: list[str]) -> list[str]:
-    return [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+def _looks_like_case(cells: list[str]) -> bool:
+    """Two files and a click. Quoted delimiters can shift the columns, so they are looked for anywhere."""
+    numbers = sum(bool(re.fullmatch(r"[-+]?[\d.,]+", cell)) for cell in cells)
+    files = sum(bool(re.search(r"\w\.[a-zA-Z]\w{1,3}$", cell)) for cell in cells)
+    return numbers >= 2 and files >= 2
 
 
 @dataclass(frozen=True)
@@ -108,7 +83,9 @@ class _Row:
                 return number
         except ValueError:
             pass
-        raise InputError(f"{column} '{text}' is not a plain number, such as 1234.5." if text else f"{column} is empty.")
+        raise InputError(
+            f"{column} {shortened(text)} is not a plain number, such as 1234.5." if text else f"{column} is empty."
+        )
 
     def numbers(self, columns: tuple[str, ...]) -> tuple[float, ...] | None:
         return tuple(map(self.number, columns)) if any(map(self.text, columns)) else None

@@ -1,17 +1,46 @@
-"""Locating cases whose answers are known."""
+"""Locating a list of cases, and scoring those whose answers are known."""
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+from tqdm import tqdm
 
-from crosspin.cli.batch import locate_cases
-from crosspin.errors import InputError
+from crosspin.errors import CheckpointError, InputError
 from crosspin.evaluation.cases import Case
 from crosspin.evaluation.metrics import Outcome
 from crosspin.geo.transforms import apply
 from crosspin.location import Location
 from crosspin.locator import Locator
+from crosspin.support.files import as_text
+
+logger = logging.getLogger(__name__)
+
+
+def locate_cases(locator: Locator, cases: Sequence[Case]) -> Iterator[tuple[int, Location]]:
+    """Each case's index and result, grouped so that every map and every pair is prepared once."""
+    order = sorted(range(len(cases)), key=lambda index: (cases[index].reference, cases[index].photo))
+    for index in tqdm(order, desc="Locating", unit="case", disable=None, leave=False):
+        yield index, replace(_locate(locator, cases[index]), id=cases[index].id, evidence=None, runners_up=())
+
+
+def _locate(locator: Locator, case: Case) -> Location:
+    """Whatever goes wrong with one case, the others go on."""
+    message = case.error
+    try:
+        if not case.error:
+            return locator.locate(case.photo, case.click, case.reference, **vars(case.hints))
+    except CheckpointError:  # It would be the same for every case.
+        raise
+    except InputError as error:
+        message = str(error)
+    except Exception as error:
+        logger.info("Case %s failed", case.id, exc_info=True)
+        message = str(InputError(f"Crosspin failed on {case.photo.name}: {type(error).__name__}: {error}"))
+    photo, reference = (as_text(path.name) or None for path in (case.photo, case.reference))
+    return Location(status="error", backend=locator.backend, message=message, photo=photo, reference=reference)
 
 
 def evaluate(locator: Locator, cases: Sequence[Case]) -> list[Outcome]:
@@ -36,7 +65,7 @@ def _error_m(locator: Locator, case: Case, location: Location) -> float | None:
     if case.absent or not truth:
         return None
     try:
-        _, reference = locator.inputs.open_reference(case.reference, case.hints)
+        reference = locator.inputs.open_reference(case.reference, case.hints)
     except InputError:
         return math.inf
     if not reference.metres_per_pixel:

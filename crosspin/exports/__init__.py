@@ -1,51 +1,97 @@
 """Results as files. The extension chooses the format."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from crosspin.errors import InputError
 from crosspin.exports.geojson import to_geojson
-from crosspin.exports.geopackage import to_geopackage
-from crosspin.exports.markup import to_cot, to_gpx, to_kml
+from crosspin.exports.geopackage import is_database, to_geopackage, update_geopackage
+from crosspin.exports.markup import to_gpx, to_kml
 from crosspin.exports.tables import to_csv, to_json
-from crosspin.location import Location
-from crosspin.support.files import replacing
+from crosspin.exports.tak import ONE_EVENT_ONLY, holds_other_files, to_cot, to_data_package
+from crosspin.location import Location, with_distinct_uids
+from crosspin.support.files import write_whole, writing
 
-POINT_FORMATS: dict[str, Callable[[Sequence[Location]], str | bytes]] = {
-    ".csv": to_csv,
-    ".json": to_json,
-    ".geojson": to_geojson,
-    ".kml": to_kml,
-    ".gpx": to_gpx,
-    ".gpkg": to_geopackage,
-    ".cot": to_cot,
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PointFormat:
+    title: str
+    encode: Callable[[Sequence[Location]], str | bytes]
+    places_only: bool = False  # It has no way to hold a result without a latitude and longitude.
+
+
+POINT_FORMATS = {
+    ".csv": PointFormat("CSV", to_csv),
+    ".geojson": PointFormat("GeoJSON", to_geojson),
+    ".json": PointFormat("JSON", to_json),
+    ".kml": PointFormat("KML", to_kml),
+    ".gpx": PointFormat("GPX", to_gpx, places_only=True),
+    ".gpkg": PointFormat("GeoPackage", to_geopackage),
+    ".zip": PointFormat("TAK data package", to_data_package, places_only=True),
+    ".cot": PointFormat("Cursor-on-Target", to_cot, places_only=True),
 }
-PICTURE_FORMATS = (".png", ".tif", ".tiff")  # Of one result.
+PICTURE_FORMATS = {".png": "Figure (PNG)", ".tif": "Layer (GeoTIFF)", ".tiff": ""}  # Of one result.
 FORMATS = (*POINT_FORMATS, *PICTURE_FORMATS)
-PLACES_ONLY = (".gpx", ".cot")  # These have no way to hold a result without a latitude and longitude.
 
 
 def check_destination(path: Path, inputs: Iterable[Path] = (), formats: Iterable[str] = FORMATS) -> None:
     """Refuse, before any work is done, a file that could not or must not be written."""
     if path.suffix.lower() not in formats:
         raise InputError(f"Cannot write these results as {path.name}; end the name with {', '.join(formats)}.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name a file for the results.")
-    if path.exists() and any(os.path.exists(source) and path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is one of the inputs; choose another name for the results.")
+    with writing(path):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; name a file for the results.")
+        if path.exists() and any(os.path.exists(source) and path.samefile(source) for source in inputs):
+            raise InputError(f"{path} is one of the inputs; choose another name for the results.")
+        if path.suffix.lower() == ".zip" and path.exists() and holds_other_files(path):
+            raise InputError(f"{path} is an archive that Crosspin did not write; choose another name for the results.")
 
 
-def export(locations: Location | Iterable[Location], path: str | Path, layer: str | None = None) -> None:
-    """Write results whole, or not at all. `layer` names the evidence to show in a .png or to write as a .tif."""
+def check_capacity(path: Path, count: int) -> None:
+    if path.suffix.lower() == ".cot" and count > 1:
+        raise InputError(ONE_EVENT_ONLY)
+
+
+def export(locations: Location | Iterable[Location], path: str | Path, layer: str | None = None) -> list[Location]:
+    """Write results whole, or not at all, and return those that the format cannot hold.
+
+    `layer` names the evidence to show in a .png or to write as a .tif.
+    """
     path, listed = Path(path), [locations] if isinstance(locations, Location) else list(locations)
     sources = {location.sources for location in listed if location.sources}
     check_destination(path, (file for source in sources for file in (source.photo, source.reference)))
-    if (suffix := path.suffix.lower()) in POINT_FORMATS:
-        content = POINT_FORMATS[suffix](listed)
-    else:
+    suffix = path.suffix.lower()
+    with writing(path):
+        if suffix == ".gpkg" and is_database(path):
+            update_geopackage(path, with_distinct_uids(listed))
+        else:
+            write_whole(path, encode(listed, suffix, layer))
+    if missing := left_out(listed, suffix):
+        names = ", ".join(location.id or location.photo or location.status for location in missing)
+        logger.warning("left out of %s, for having no latitude and longitude: %s", path.name, names)
+    return missing
+
+
+def encode(locations: Sequence[Location], suffix: str, layer: str | None = None) -> bytes:
+    """The content of a new file."""
+    if suffix in PICTURE_FORMATS:
         from crosspin.exports.pictures import to_picture  # Slow to import, and seldom needed.
 
-        content = to_picture(listed, suffix, layer)
-    with replacing(path) as scratch:
-        scratch.write_bytes(content if isinstance(content, bytes) else content.encode(errors="replace"))
+        return to_picture(locations, suffix, layer)
+    kind = POINT_FORMATS[suffix]
+    if locations and len(left_out(locations, suffix)) == len(locations):
+        raise InputError(
+            f"{kind.title} holds only places, and no result has a latitude and longitude. {locations[0].message}"
+        )
+    content = kind.encode(with_distinct_uids(locations))
+    return content if isinstance(content, bytes) else content.encode(errors="replace")
+
+
+def left_out(locations: Sequence[Location], suffix: str) -> list[Location]:
+    places_only = suffix in POINT_FORMATS and POINT_FORMATS[suffix].places_only
+    return [location for location in locations if places_only and location.lat is None]

@@ -1,19 +1,26 @@
-"""GeoPackage 1.3, with the layers `points` and `footprints`."""
+"""GeoPackage 1.3, with the layers `points` and `footprints`.
+
+An existing file is changed in place, in one transaction: it may be large, hold other layers, and be open in a GIS.
+"""
 
 import sqlite3
 import struct
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import chain, count
 from pathlib import Path
 
-from crosspin.location import FIELDS, TEXT_FIELDS, Location
+from crosspin.errors import InputError
+from crosspin.exports.rings import to_rings
+from crosspin.location import FIELDS, TEXT_FIELDS, Location, Point
+from crosspin.support.files import as_text
 
 WGS84 = (
     'GEOGCS["WGS 84",DATUM["WGS_1984",SPHEROID["WGS 84",6378137,298.257223563]],PRIMEM["Greenwich",0],'
     'UNIT["degree",0.0174532925199433],AUTHORITY["EPSG","4326"]]'
 )
-SCHEMA = f"""
+NEW_FILE = f"""
 PRAGMA application_id = 0x47504B47;
 PRAGMA user_version = 10300;
 PRAGMA synchronous = OFF;
@@ -28,27 +35,56 @@ CREATE TABLE gpkg_contents (
     table_name TEXT NOT NULL PRIMARY KEY, data_type TEXT NOT NULL, identifier TEXT UNIQUE, description TEXT DEFAULT '',
     last_change DATETIME NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ','now')),
     min_x DOUBLE, min_y DOUBLE, max_x DOUBLE, max_y DOUBLE, srs_id INTEGER REFERENCES gpkg_spatial_ref_sys(srs_id));
-CREATE TABLE gpkg_geometry_columns (
+"""
+# A file of rasters alone need not have it.
+GEOMETRY_COLUMNS = """
+CREATE TABLE IF NOT EXISTS gpkg_geometry_columns (
     table_name TEXT NOT NULL UNIQUE REFERENCES gpkg_contents(table_name), column_name TEXT NOT NULL,
     geometry_type_name TEXT NOT NULL, srs_id INTEGER NOT NULL REFERENCES gpkg_spatial_ref_sys(srs_id),
-    z TINYINT NOT NULL, m TINYINT NOT NULL, PRIMARY KEY (table_name, column_name));
+    z TINYINT NOT NULL, m TINYINT NOT NULL, PRIMARY KEY (table_name, column_name))
 """
 HEADER = struct.pack("<2sBBi", b"GP", 0, 1, 4326)  # Little-endian, with no envelope.
+WKB_POINT, WKB_POLYGON, WKB_MULTIPOLYGON = 1, 3, 6
+# A layer is an earlier export if it has these columns, and none that someone has added.
+LEAST_COLUMNS, MOST_COLUMNS = {"status", "backend", "found_by", "radius_m"}, {"fid", "geom", *FIELDS}
 
 
 def to_geopackage(locations: Sequence[Location]) -> bytes:
-    rows = [tuple(map(_storable, location.to_dict().values())) for location in locations]
-    points = [(_point(place), *row) for place, row in zip(locations, rows, strict=True)]
-    footprints = [(_polygon(place), *row) for place, row in zip(locations, rows, strict=True) if place.footprint]
     with tempfile.TemporaryDirectory() as folder:
-        with closing(sqlite3.connect(path := Path(folder, "points.gpkg"))) as database, database:
-            database.executescript(SCHEMA)
-            _add_layer(database, "points", "POINT", points)
-            _add_layer(database, "footprints", "POLYGON", footprints)
+        update_geopackage(path := Path(folder, "points.gpkg"), locations, NEW_FILE)
         return path.read_bytes()
 
 
-def _add_layer(database: sqlite3.Connection, name: str, shape: str, rows: list[tuple]) -> None:
+def is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+
+
+def update_geopackage(path: Path, locations: Sequence[Location], schema: str = "") -> None:
+    rows = [
+        [as_text(value) if isinstance(value, str) else value for value in one.to_dict().values()] for one in locations
+    ]
+    points = [(_point(place), *row) for place, row in zip(locations, rows, strict=True)]
+    outlined = [(to_rings(place.footprint), row) for place, row in zip(locations, rows, strict=True) if place.footprint]
+    cut = any(len(rings) > 1 for rings, _ in outlined)
+    footprints = [(HEADER + (_multipolygon(rings) if cut else _polygon(rings[0])), *row) for rings, row in outlined]
+    try:
+        with closing(sqlite3.connect(path)) as database, database:
+            database.executescript(schema)
+            database.execute("BEGIN IMMEDIATE")
+            database.execute(GEOMETRY_COLUMNS)
+            _write_layer(database, "points", "POINT", points)
+            _write_layer(database, "footprints", "MULTIPOLYGON" if cut else "POLYGON", footprints)
+    except sqlite3.Error as error:
+        raise InputError(f"Cannot write into the GeoPackage {path.name}, which is unchanged: {error}.") from error
+
+
+def _write_layer(database: sqlite3.Connection, wanted: str, shape: str, rows: list[tuple]) -> None:
+    names = chain([wanted, f"crosspin_{wanted}"], (f"crosspin_{wanted}_{number}" for number in count(2)))
+    name = next(name for name in names if _is_free_or_ours(database, name))
+    _drop_layer(database, name)
     columns = ", ".join(f"{field} {'TEXT' if field in TEXT_FIELDS else 'DOUBLE'}" for field in FIELDS)
     database.execute(f"CREATE TABLE {name} (fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, geom {shape}, {columns})")
     database.executemany(f"INSERT INTO {name} VALUES (NULL{', ?' * (1 + len(FIELDS))})", rows)
@@ -56,18 +92,39 @@ def _add_layer(database: sqlite3.Connection, name: str, shape: str, rows: list[t
         "INSERT INTO gpkg_contents (table_name, data_type, identifier, srs_id) VALUES (?, 'features', ?, 4326)",
         (name, name),
     )
-    database.execute("INSERT INTO gpkg_geometry_columns VALUES (?, 'geom', ?, 4326, 0, 0)", (name, shape))
+    database.execute(
+        "INSERT INTO gpkg_geometry_columns (table_name, column_name, geometry_type_name, srs_id, z, m) "
+        "VALUES (?, 'geom', ?, 4326, 0, 0)",
+        (name, shape),
+    )
 
 
-def _storable(value: object) -> object:
-    """A file name can hold bytes that are not text."""
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+def _is_free_or_ours(database: sqlite3.Connection, name: str) -> bool:
+    if columns := _columns(database, name):
+        return LEAST_COLUMNS <= columns <= MOST_COLUMNS
+    return not database.execute("SELECT 1 FROM gpkg_contents WHERE identifier = ?", (name,)).fetchone()
+
+
+def _drop_layer(database: sqlite3.Connection, name: str) -> None:
+    """With the index and the records that a GIS may have added for it."""
+    database.execute(f"DROP TABLE IF EXISTS {name}")
+    database.execute(f"DROP TABLE IF EXISTS rtree_{name}_geom")
+    for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+        if table.startswith("gpkg_") and table.isidentifier() and "table_name" in _columns(database, table):
+            database.execute(f"DELETE FROM {table} WHERE lower(table_name) = ?", (name,))
+
+
+def _columns(database: sqlite3.Connection, table: str) -> set[str]:
+    return {name for (name,) in database.execute("SELECT name FROM pragma_table_info(?)", (table,))}
 
 
 def _point(place: Location) -> bytes | None:
-    return None if place.lat is None else HEADER + struct.pack("<BIdd", 1, 1, place.lon, place.lat)
+    return None if place.lat is None else HEADER + struct.pack("<BIdd", 1, WKB_POINT, place.lon, place.lat)
 
 
-def _polygon(place: Location) -> bytes:
-    numbers = [number for corner in place.ring for number in corner]
-    return HEADER + struct.pack(f"<BIII{len(numbers)}d", 1, 3, 1, len(numbers) // 2, *numbers)
+def _polygon(ring: list[Point]) -> bytes:
+    return struct.pack(f"<BIII{2 * len(ring)}d", 1, WKB_POLYGON, 1, len(ring), *chain.from_iterable(ring))
+
+
+def _multipolygon(rings: list[list[Point]]) -> bytes:
+    return struct.pack("<BII", 1, WKB_MULTIPOLYGON, len(rings)) + b"".join(map(_polygon, rings))

@@ -9,7 +9,7 @@ from crosspin.backends.answer import Layer
 from crosspin.geo.lens import towards
 from crosspin.geo.transforms import apply, bounds, corners, size_of, warp
 from crosspin.location import Location
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 
 COLOURS = {"verified": (0, 255, 120), "guess": (255, 190, 0)}
 BLACK, WHITE, CYAN, PINK = (0, 0, 0), (255, 255, 255), (0, 230, 255), (255, 40, 140)
@@ -24,7 +24,7 @@ def colour_layer(values: np.ndarray) -> np.ndarray:
     return np.dstack([colours, (70 + 185 * heat).astype(np.uint8)])
 
 
-def view_box(reference: Plane, location: Location) -> np.ndarray:
+def view_box(reference: Reference, location: Location) -> np.ndarray:
     """The part of the plane that shows the answer in its surroundings."""
     evidence = location.evidence
     searched = np.array([0, 0, *reference.plane_size]) if evidence is None else evidence.searched
@@ -44,7 +44,7 @@ def mark_click(picture: np.ndarray, point: np.ndarray) -> None:
         cv2.drawMarker(picture, _pixel(point), ink, cv2.MARKER_CROSS, 24, thickness, cv2.LINE_AA)
 
 
-def draw_map(reference: Plane, location: Location, layer: Layer | None, side: int) -> np.ndarray:
+def draw_map(reference: Reference, location: Location, layer: Layer | None, side: int) -> np.ndarray:
     box = view_box(reference, location)
     view = reference.read(box, np.ceil((box[2:] - box[:2]) * side / (box[2:] - box[:2]).max()))
     picture, from_plane = view.picture, np.linalg.inv(view.to_plane)
@@ -77,7 +77,7 @@ def draw_map(reference: Plane, location: Location, layer: Layer | None, side: in
     return picture
 
 
-def _scale_and_north(picture: np.ndarray, reference: Plane, pixels_per_unit: float) -> None:
+def _scale_and_north(picture: np.ndarray, reference: Reference, pixels_per_unit: float) -> None:
     width, height = size_of(picture)
     if reference.metres_per_pixel:
         longest = width / 4 / pixels_per_unit

@@ -15,8 +15,9 @@ from crosspin.exports import overlay
 from crosspin.geo.notation import to_utm, utm_crs
 from crosspin.geo.transforms import apply, apply_to_box, corners, resize, scaling, size_of, warp
 from crosspin.location import Location
-from crosspin.maps.plane import Plane
-from crosspin.maps.raster import geotiff_bytes
+from crosspin.maps.geotiff import geotiff_bytes
+from crosspin.maps.reference import Reference
+from crosspin.support.files import as_text
 
 HEIGHT, MARGIN = 700, 16
 LEAST_LAYER_SIDE = 256
@@ -26,7 +27,7 @@ def to_picture(locations: Sequence[Location], suffix: str, layer_name: str | Non
     if len(locations) != 1 or not (sources := locations[0].sources) or not (evidence := locations[0].evidence):
         raise InputError(f"A {suffix} shows one result with its evidence, as `locate` gives it.")
     location, inputs = locations[0], Inputs()
-    reference = inputs.open_reference(sources.reference, sources.hints)[1]
+    reference = inputs.open_reference(sources.reference, sources.hints)
     layers = {layer.name.lower(): layer for layer in evidence.layers}
     if layer_name is not None and layer_name.lower() not in layers:
         names = ", ".join(layer.name for layer in evidence.layers)
@@ -37,7 +38,7 @@ def to_picture(locations: Sequence[Location], suffix: str, layer_name: str | Non
     return _geotiff(location, reference, layer or evidence.main_layer)
 
 
-def _geotiff(location: Location, reference: Plane, layer: Layer) -> bytes:
+def _geotiff(location: Location, reference: Reference, layer: Layer) -> bytes:
     """North up, in the UTM zone of the place."""
     if reference.georeference is None:
         raise InputError(f"A GeoTIFF needs a georeferenced reference. {reference.why_no_coordinates}")
@@ -56,11 +57,11 @@ def _geotiff(location: Location, reference: Plane, layer: Layer) -> bytes:
         warped = np.where(warped[..., 1:] > 0.5, warped[..., :1] / np.maximum(warped[..., 1:], 0.5), np.nan).astype(
             "f4"
         )
-    facts = {name: str(value) for name, value in location.to_dict().items() if value not in (None, "")}
+    facts = {name: as_text(str(value)) for name, value in location.to_dict().items() if value not in (None, "")}
     return geotiff_bytes(warped, crs, (extent[0], extent[3]), pixel, facts | {"layer": layer.name})
 
 
-def _figure(location: Location, inputs: Inputs, reference: Plane, layer: Layer | None) -> bytes:
+def _figure(location: Location, inputs: Inputs, reference: Reference, layer: Layer | None) -> bytes:
     assert location.sources is not None
     photo = inputs.open_photo(location.sources.photo)[1]
     shown = resize(photo.picture, photo.size * min(HEIGHT / photo.height, 2 * HEIGHT / photo.width))

@@ -10,6 +10,7 @@ from crosspin.location import FIELDS, Location
 
 def to_csv(locations: Sequence[Location]) -> str:
     text = io.StringIO()
+    text.write("\N{BYTE ORDER MARK}")  # Without it, Excel does not take the file for UTF-8.
     writer = csv.writer(text)
     writer.writerow(FIELDS)
     writer.writerows(map(_inert, location.to_dict().values()) for location in locations)

@@ -1,35 +1,43 @@
 """From a raster's pixels to WGS84 and back."""
 
+import math
 import threading
-from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyproj
 from numpy.typing import ArrayLike
-from rasterio.io import DatasetReader
-from rasterio.transform import AffineTransformer, GCPTransformer, RPCTransformer, from_bounds
+from rasterio.transform import AffineTransformer, GCPTransformer, RPCTransformer
 
-from crosspin.errors import InputError
+from crosspin.geo.datum import find_shift
 
 WGS84 = pyproj.Geod(ellps="WGS84")
-# Maps do stray outside the area that their CRS is meant for, but not by this many degrees.
-AREA_OF_USE_MARGIN = 10
 FAR_M = 300_000
 # Nominal allowances, not measurements: these files put all ground at one assumed height.
 TERRAIN_ERROR_M = {"ground control points": 10.0, "RPC coefficients": 50.0}
+# Most national shifts are stated as good to a metre or two, which is no worse than a map's own error.
+NOTABLE_SHIFT_ERROR_M = 3
+
+Grid: TypeAlias = AffineTransformer | GCPTransformer | RPCTransformer
 
 
 class NoGeoreference(Exception):
-    """The raster has no usable place on Earth; the message says why."""
+    """The raster has no usable place on Earth; the message says why. Its scale and its north may still be known."""
+
+    def __init__(self, why: str, pixel_in_metres: np.ndarray | None = None) -> None:
+        super().__init__(why)
+        self.pixel_in_metres = pixel_in_metres
 
 
 class Georeference:
-    def __init__(self, grid: AffineTransformer | GCPTransformer | RPCTransformer, crs: pyproj.CRS, method: str) -> None:
+    def __init__(self, grid: Grid, crs: pyproj.CRS, method: str, centre: tuple[float, float]) -> None:
         self.crs, self.method = crs, method
-        self.error_m = TERRAIN_ERROR_M.get(method, 0.0)
         self._grid = grid
         self._lock = threading.Lock()  # GDAL's transformers are not safe across threads.
-        self._to_wgs84 = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+        shift = find_shift(crs, *map(float, grid.xy(centre[1], centre[0], offset="ul")))
+        self._to_wgs84, self.shift_known = shift.to_wgs84, math.isfinite(shift.accuracy_m)
+        self._terrain_error_m = TERRAIN_ERROR_M.get(method, 0.0)
+        self._shift_error_m = shift.accuracy_m if shift.accuracy_m > NOTABLE_SHIFT_ERROR_M else 0.0
 
     @property
     def crs_name(self) -> str:
@@ -37,10 +45,17 @@ class Georeference:
         return ":".join(authority) if authority else self.crs.name
 
     @property
+    def error_m(self) -> float:
+        """What the way to WGS84 adds to an answer's radius."""
+        return self._terrain_error_m + self._shift_error_m
+
+    @property
     def caveat(self) -> str:
-        if not self.error_m:
-            return ""
-        return f"The reference is placed by {self.method} at an assumed terrain height, which adds {self.error_m:g} m."
+        causes = {
+            f"The reference is placed by {self.method} at an assumed terrain height": self._terrain_error_m,
+            "The shift from the reference's datum to WGS84 is approximate": self._shift_error_m,
+        }
+        return " ".join(f"{cause}, which adds {metres:g} m." for cause, metres in causes.items() if metres)
 
     def to_lonlat(self, pixels: ArrayLike) -> np.ndarray:
         """(..., 2) pixels to longitude and latitude; NaN where a pixel is not on Earth."""
@@ -75,61 +90,3 @@ class Georeference:
             if np.hypot(*offset) > FAR_M or not np.isfinite(self.to_lonlat(pixel)).all():
                 break
         return pixel
-
-
-def read_georeference(
-    dataset: DatasetReader, path: Path, crs: str | None = None, bounds: tuple[float, ...] | None = None
-) -> Georeference:
-    """`crs` and `bounds` (west, south, east, north) are the user's, and overrule the file."""
-    points, points_crs = dataset.gcps
-    stated: object = dataset.crs
-    if bounds is not None:
-        grid, stated, method = AffineTransformer(from_bounds(*bounds, dataset.width, dataset.height)), 4326, "bounds"
-    elif not dataset.transform.is_identity:
-        grid, method = AffineTransformer(dataset.transform), "a grid transform"
-    elif len(points) >= 3:
-        grid, stated, method = GCPTransformer(points, tps=True), points_crs, "ground control points"
-    elif dataset.rpcs:
-        grid = RPCTransformer(dataset.rpcs, rpc_height=dataset.rpcs.height_off, rpc_pixel_error_threshold=0.001)
-        stated, method = 4326, "RPC coefficients"
-    else:
-        raise NoGeoreference("it is a plain picture, with no georeference")
-
-    try:
-        system = _parse_crs(crs) if crs else pyproj.CRS(stated or _read_prj(path))
-        georeference = Georeference(grid, system, method)
-    except pyproj.exceptions.ProjError as error:
-        raise NoGeoreference("its coordinate system is not tied to the Earth; name the right one as its CRS") from error
-    _check_possible(georeference, dataset.width, dataset.height)
-    return georeference
-
-
-def _parse_crs(text: str) -> pyproj.CRS:
-    try:
-        return pyproj.CRS(text.strip())
-    except pyproj.exceptions.CRSError as error:
-        raise InputError(f"'{text}' is not a known CRS; write it like EPSG:32633.") from error
-
-
-def _read_prj(path: Path) -> str:
-    """GDAL reads a world file, but not the .prj beside it."""
-    for suffix in (".prj", ".PRJ"):
-        if path.with_suffix(suffix).is_file():
-            return path.with_suffix(suffix).read_text(encoding="utf-8-sig", errors="replace")
-    raise NoGeoreference("it has map coordinates but does not say in which system; give its CRS or its .prj file")
-
-
-def _check_possible(georeference: Georeference, width: int, height: int) -> None:
-    centre = (width / 2, height / 2)
-    checked = [centre]
-    if georeference.crs.is_geographic:  # A projected grid may have corners in space, as a full-disc image has.
-        checked += [(0.5, 0.5), (width - 0.5, height - 0.5)]
-    lon, lat = georeference.to_lonlat(checked).T
-    possible = np.isfinite(lat).all() and abs(np.linalg.det(georeference.pixel_in_metres(centre))) > 0
-    authority = georeference.crs.to_authority()  # A file's own description leaves the area of use out.
-    if possible and authority and (area := pyproj.CRS.from_authority(*authority).area_of_use):
-        margin, breadth = AREA_OF_USE_MARGIN, (area.east - area.west) % 360 or 360
-        possible = area.south - margin <= lat[0] <= area.north + margin
-        possible &= (lon[0] - area.west + margin) % 360 <= breadth + 2 * margin
-    if not possible:
-        raise NoGeoreference(f"its coordinates are impossible in {georeference.crs_name}, the system that it names")

@@ -1,6 +1,7 @@
 """Checkpoint files: safetensors, with the network's description and a format version inside."""
 
 import json
+import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from crosspin.nets.calibration import Calibration
 from crosspin.nets.official import read_official
 from crosspin.nets.spec import BACKBONE_TITLES, FROZEN, Network, Spec
 from crosspin.support.bundled import CHECKPOINTS
-from crosspin.support.files import replacing
+from crosspin.support.files import Utf8Alias, as_text, write_whole
 
 FORMAT_VERSION = 2
 TITLES = {"ocgnet": "OCGNet", "recot": "ReCOT", "match": "The geometric matcher", "reader": "The ground matcher"}
@@ -36,7 +37,7 @@ class Checkpoint:
         if self.path.resolve().parent == CHECKPOINTS:
             weights = "Crosspin's own weights, not the papers'"
         else:
-            weights = f"weights from {self.path.name}" + (
+            weights = f"weights from {as_text(self.path.name)}" + (
                 ", in the authors' layout" if spec.origin == "official" else ""
             )
         configuration = "bundled" if spec.backbone == FROZEN else "paper"
@@ -55,13 +56,12 @@ def save_checkpoint(path: Path, spec: Spec, network: Network) -> None:
         for name, value in network.state_dict().items()
     }
     header = json.dumps({"format_version": FORMAT_VERSION, **asdict(spec)})
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(state, {"crosspin": header}))
+    write_whole(path, save(state, {"crosspin": header}))
 
 
 def load_checkpoint(path: Path, overrides: dict[str, dict[str, Any]] | None = None) -> Checkpoint:
     """The network, to evaluate on the CPU, with every weight from the file. `overrides` changes configs, by network."""
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise CheckpointError(f"The checkpoint {path} does not exist.")
     spec, weights = _read_ours(path) if path.suffix.lower() == ".safetensors" else read_official(path)
     try:
@@ -75,8 +75,9 @@ def load_checkpoint(path: Path, overrides: dict[str, dict[str, Any]] | None = No
 
 
 def _read_ours(path: Path) -> tuple[Spec, dict[str, Tensor]]:
+    alias = Utf8Alias(path)
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(alias.path, "pt") as file:
             header = json.loads(file.metadata()["crosspin"])
             if (version := header.pop("format_version")) > FORMAT_VERSION:
                 raise CheckpointError(f"{path.name} has format version {version}; update Crosspin to open it.")

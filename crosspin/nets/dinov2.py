@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor
 
 from crosspin.nets.device import fast_dtype
@@ -29,7 +28,7 @@ class FrozenDinov2:
 
     def __init__(self, device: torch.device, dtype: torch.dtype | None = None) -> None:
         self.device, self.dtype = device, dtype or fast_dtype(device)
-        stored = load_file(DINOV2_SMALL.fetch())
+        stored = DINOV2_SMALL.load()
         self._position_table = stored["embeddings.position_embeddings"][0]
         self._class_token = stored["embeddings.cls_token"][0, 0]
         self._patch = self._place(stored, "embeddings.patch_embeddings.projection")

@@ -1,11 +1,17 @@
 """Pretrained models on the Hugging Face Hub, pinned to a revision."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors import SafetensorError
+from torch import Tensor
 
 from crosspin.errors import CheckpointError
+from crosspin.nets.tensors import read_tensors
+
+WEIGHTS_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -13,17 +19,21 @@ class HubModel:
     repository: str
     revision: str
 
-    def fetch(self, filename: str = "model.safetensors") -> Path:
-        """The file's local path. The first call downloads it, with a progress bar."""
-        cached = try_to_load_from_cache(self.repository, filename, revision=self.revision)
-        if isinstance(cached, str):
-            return Path(cached)
+    def load(self) -> dict[str, Tensor]:
+        """The first call downloads the weights, with a progress bar, and so does one that finds them damaged."""
+        cached = try_to_load_from_cache(self.repository, WEIGHTS_FILE, revision=self.revision)
+        if is_cached := isinstance(cached, str):
+            with suppress(SafetensorError, OSError):
+                return read_tensors(Path(str(cached)))
         try:
-            return Path(hf_hub_download(self.repository, filename, revision=self.revision))
+            file = hf_hub_download(self.repository, WEIGHTS_FILE, revision=self.revision, force_download=is_cached)
+            return read_tensors(Path(file))
         except Exception as error:  # The Hub client raises its HTTP library's errors, which vary by version.
+            state = "is cut short or damaged in the cache" if is_cached else "is not cached"
+            cause = getattr(error, "strerror", None) or type(error).__name__
             raise CheckpointError(
-                f"{self.repository} is not cached and could not be downloaded ({type(error).__name__}). "
-                f"While online, run: hf download {self.repository} --revision {self.revision}"
+                f"{self.repository} {state} and could not be downloaded ({cause}). While online, run: "
+                f"hf download {self.repository} --revision {self.revision}{' --force-download' * is_cached}"
             ) from error
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from crosspin.nets.device import fast_dtype, mixed_precision
@@ -18,7 +17,7 @@ class Segmenter:
     def __init__(self, device: torch.device) -> None:
         from transformers import Sam2Config, Sam2Model  # Takes seconds, and only a verified match needs it.
 
-        weights = load_file(SAM2_TINY.fetch())
+        weights = SAM2_TINY.load()
         config = Sam2Config()  # Its defaults are the tiny model's.
         config.prompt_encoder_config.image_size = SIDE  # type: ignore[union-attr]
         config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]  # type: ignore[union-attr]

@@ -1,20 +1,29 @@
 """The photo that is clicked."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
-from crosspin.errors import InputError
+from crosspin.errors import InputError, shortened
 from crosspin.geo.transforms import resize
+from crosspin.photos.exif import Metadata, metadata_of, read_metadata
+from crosspin.photos.orientation import turn_upright, upright_size
 from crosspin.photos.tags import Tags, read_tags
-from crosspin.support.files import require_file
+from crosspin.support.files import as_text
+from crosspin.support.formats import require_format
 
-FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "HEIF", "BMP")
+FORMATS = ("JPEG", "PNG", "TIFF", "WebP", "BMP", "JPEG 2000", "HEIC")
+PILLOW_FORMATS = {"JPEG": "JPEG", "PNG": "PNG", "WebP": "WEBP", "BMP": "BMP", "HEIC": "HEIF"}
+MOST_PIXELS = 178_956_970  # Pillow's limit.
+PNG_DEPTH_AT = 24  # The byte that holds a PNG's bits a sample.
 # No model looks at more detail than this, and JPEG decodes several times faster when reduced.
 KEPT_SIDE = 2000
+
+Size = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,13 @@ class Photo:
     picture: np.ndarray  # Upright RGB, at most KEPT_SIDE along its longer side.
     tags: Tags
 
+    @classmethod
+    def of(cls, name: str, stored: np.ndarray, size: Size, metadata: Metadata, kept_side: int) -> "Photo":
+        """`stored` is RGB as it lies in the file, and may be reduced from the file's `size`."""
+        picture = turn_upright(metadata.orientation, resize(stored, _kept(size, kept_side)))
+        size = upright_size(metadata.orientation, size)
+        return cls(as_text(name), *size, picture, read_tags(metadata, size))
+
     @property
     def size(self) -> np.ndarray:
         return np.array([self.width, self.height])
@@ -34,38 +50,59 @@ class Photo:
     def check_click(self, click: tuple[float, float]) -> np.ndarray:
         try:
             x, y = map(float, click)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"A click is two numbers, x and y, not {click!r}.") from error
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"A click is two numbers, x and y, not {shortened(click)}.") from error
         if not (0 <= x <= self.width and 0 <= y <= self.height):
             raise InputError(f"The click {x:g},{y:g} is outside {self.name}, which is {self.width} x {self.height} px.")
         return np.array([x, y])
 
 
 def read_photo(path: Path, kept_side: int = KEPT_SIDE) -> Photo:
-    require_file(path, "photo")
+    kind = require_format(path, "photo", FORMATS)
+    if kind in PILLOW_FORMATS and not (kind == "PNG" and _is_deep_png(path)):
+        try:
+            return Photo.of(path.name, *_decode(path, kind, kept_side), kept_side)
+        except Image.DecompressionBombError as error:
+            raise _too_many_pixels(path) from error
+        except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+            # Pillow also gives up on whole pictures, for a missing end marker or an odd tag; GDAL tells them apart.
+            if kind not in ("JPEG", "PNG"):
+                raise InputError(f"{path.name} is damaged: it starts as a {kind}, but cannot be decoded.") from error
+    return Photo.of(path.name, *_decode_as_raster(path, kept_side), read_metadata(path, kind), kept_side)
+
+
+def _decode(path: Path, kind: str, kept_side: int) -> tuple[np.ndarray, Size, Metadata]:
     pillow_heif.register_heif_opener()
-    try:
-        with Image.open(path, formats=FORMATS) as image:
-            tags = read_tags(image)
-            size = np.array(image.size)
-            # A TIFF already reports its upright size.
-            if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) and image.format != "TIFF":
-                size = size[::-1]
-            scale = min(1, kept_side / size.max())
-            image.draft("RGB", (max(1, int(image.width * scale)), max(1, int(image.height * scale))))
-            image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            picture = _to_rgb(image)
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path.name} has too many pixels for a photo; the limit is 178 megapixels.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise InputError(f"{path.name} is damaged, or is not a JPEG, PNG, TIFF, WebP, BMP or HEIC photo.") from error
-    return Photo(path.name, int(size[0]), int(size[1]), resize(picture, size * scale), tags)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About odd tags and previews, which the photo is read without.
+        with Image.open(path, formats=[PILLOW_FORMATS[kind]]) as image:
+            size = image.size
+            image.draft("RGB", _kept(size, kept_side))
+            picture = np.asarray(image.convert("RGB"))
+            return picture, size, metadata_of(image)
 
 
-def _to_rgb(image: Image.Image) -> np.ndarray:
-    if image.mode.startswith(("I", "F")):  # Pillow would clip 16-bit and float pictures to white.
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        low, high = np.percentile(values, (0.5, 99.5))
-        image = Image.fromarray(np.interp(values, (low, high), (0, 255)).astype(np.uint8))
-    return np.asarray(image.convert("RGB"))
+def _decode_as_raster(path: Path, kept_side: int) -> tuple[np.ndarray, Size]:
+    """For what may have more than 8 bits or 3 bands, of which Pillow would keep the wrong ones."""
+    from rasterio.windows import Window  # Training reads JPEGs too, and must not need it.
+
+    from crosspin.maps.raster import Raster
+
+    raster = Raster(path, "photo")
+    if raster.size[0] * raster.size[1] > MOST_PIXELS:
+        raise _too_many_pixels(path)
+    return raster.read(Window(0, 0, *raster.size), *_kept(raster.size, kept_side))[0], raster.size
+
+
+def _kept(size: Size, kept_side: int) -> Size:
+    scale = min(1, kept_side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def _is_deep_png(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(PNG_DEPTH_AT + 1)[PNG_DEPTH_AT:] == bytes([16])
+
+
+def _too_many_pixels(path: Path) -> InputError:
+    return InputError(f"{path.name} has too many pixels for a photo; the limit is {MOST_PIXELS // 10**6} megapixels.")

@@ -1,21 +1,16 @@
-"""A cache with a memory budget, and keys that follow a file's content."""
+"""A cache with a memory budget."""
 
-import hashlib
-import os
 import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import CancelledError, Future
 from dataclasses import is_dataclass
-from functools import lru_cache, wraps
-from pathlib import Path
+from functools import wraps
 from typing import Any, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
-# Hashing a larger file would cost more than reading the window that is needed.
-LARGEST_HASHED_BYTES = 64 << 20
 
 
 class Cache:
@@ -62,18 +57,6 @@ def _array_bytes(value: Any) -> int:
     if isinstance(value, list | tuple):
         return sum(map(_array_bytes, value))
     return getattr(value, "nbytes", 0)
-
-
-def content_key(path: Path) -> Hashable:
-    """Equal for equal files, wherever they are; a very large file is known by its place and time instead."""
-    status = path.stat()
-    stamp = (os.path.abspath(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return stamp if status.st_size > LARGEST_HASHED_BYTES else _digest(stamp)
-
-
-@lru_cache(maxsize=1024)
-def _digest(stamp: tuple) -> bytes:
-    return hashlib.sha256(Path(stamp[0]).read_bytes()).digest()
 
 
 def shared(make: Callable[[Key], Value]) -> Callable[[Key], Value]:

@@ -1,32 +1,45 @@
 """Checking files before they are read, and writing them so that a failure never leaves half of one."""
 
-import hashlib
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crosspin.errors import InputError
 
-DIGESTED_BYTES = 64 << 20
+LONGEST_NAME_BYTES = 255
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a full disk, a name that is too long and the like into one line."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block succeeds."""
-    scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}{path.suffix}")
+    scratch = path.with_name(f".crosspin-{uuid.uuid4().hex[:8]}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        os.replace(scratch, path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            os.replace(scratch, path)
     finally:
-        if scratch.exists():
+        with suppress(OSError):
             scratch.unlink()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Libraries that write files themselves each report a full disk in their own way, or not at all."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
 
 
 @contextmanager
@@ -53,9 +66,33 @@ def require_file(path: Path, role: str) -> None:
         raise InputError(f"The {role} {path.name} is an empty file.")
 
 
-def digest(path: Path) -> str:
-    """Names a file's content. Of a very large file, only the size and the start count."""
-    with path.open("rb") as file:
-        start = file.read(DIGESTED_BYTES)
-    rest = str(path.stat().st_size).encode() * (len(start) == DIGESTED_BYTES)
-    return hashlib.sha256(start + rest).hexdigest()[:16]
+def as_text(name: str) -> str:
+    """A file name can hold bytes that are not UTF-8, which no export or web page can carry."""
+    return name.encode(errors="replace").decode()
+
+
+def namesakes(path: Path) -> list[Path]:
+    """The file, and those beside it whose names start with its stem."""
+    stem = path.stem.lower()
+    return sorted(path.parent / name for name in os.listdir(path.parent) if name.lower().startswith(stem))
+
+
+class Utf8Alias:
+    """A path that C and Rust libraries accept. If the real one is not UTF-8, it is a link, among links to namesakes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self._originals: dict[Path, Path] = {}
+        if as_text(str(self.path)) == str(self.path):
+            return
+        self._folder = tempfile.TemporaryDirectory()  # Lives as long as this object.
+        for original in namesakes(self.path):
+            link = Path(self._folder.name, as_text(original.name))
+            self._originals.setdefault(link, original)
+        self.path = Path(self._folder.name, as_text(path.name))
+        self._originals[self.path] = path.absolute()
+        for link, original in self._originals.items():
+            link.symlink_to(original)
+
+    def original(self, file: str | Path) -> Path:
+        return self._originals.get(Path(file), Path(file))

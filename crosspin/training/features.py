@@ -1,17 +1,18 @@
 """Samples whose frozen features are computed once and kept on disk."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save
 from tqdm import tqdm
 
 from crosspin.nets.dinov2 import shared_dinov2
+from crosspin.nets.tensors import read_tensors
 from crosspin.support import processes
-from crosspin.support.files import replacing
+from crosspin.support.files import write_whole
+from crosspin.support.identity import fingerprint
 from crosspin.training.data.pieces import Scene
 from crosspin.training.samples import Batch
 
@@ -33,10 +34,9 @@ class CachedFeatures:
         for shard in tqdm(processes.share(list(shards)), desc="Encoding", unit="shard", disable=None, leave=False):
             if not shard.exists():
                 scenes = [_encode(draw(number), device) for number in shards[shard]]
-                with replacing(shard) as scratch:
-                    save_file(torch.utils.data.default_collate(scenes), scratch)
+                write_whole(shard, save(torch.utils.data.default_collate(scenes)))
         processes.wait()
-        self._shards = [load_file(shard) for shard in shards]
+        self._shards = [read_tensors(shard) for shard in shards]
         self._count = count
 
     def __len__(self) -> int:
@@ -45,10 +45,6 @@ class CachedFeatures:
     def __getitem__(self, index: int) -> Batch:
         shard, row = divmod(index, SHARD_SCENES)
         return {name: values[row] for name, values in self._shards[shard].items()}
-
-
-def fingerprint(identity: object) -> str:
-    return hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
 
 
 def _encode(scene: Scene, device: torch.device) -> Batch:

@@ -12,11 +12,11 @@ from crosspin.evaluation.cases import Case, read_cases
 from crosspin.hints import NETWORKS
 from crosspin.support import processes
 from crosspin.support.bundled import CHECKPOINTS
+from crosspin.support.identity import fingerprint
 from crosspin.training import labelled
 from crosspin.training.data.cvogl import has_split, read_cvogl
 from crosspin.training.data.imagery import load_sources
 from crosspin.training.data.labelling import label_sites
-from crosspin.training.features import fingerprint
 from crosspin.training.loop import Trainer
 from crosspin.training.recipe import SCENES, VALIDATION_SCENES, Recipe
 from crosspin.training.rendered import AlignedPairs, scene_pools
@@ -82,10 +82,11 @@ class Job:
             raise InputError(f"{self.network} trains on a folder of orthophotos, not on cases.")
         training, validation = self._read_cases()
         recipe = replace(recipe, steps=self.iterations or math.ceil(recipe.epochs * len(training) / recipe.batch))
-        trainer = Trainer(self._start(recipe), recipe, self.out, device, fingerprint(labelled.describe_cases(training)))
+        open_map = labelled.open_tile if self.data.is_dir() else labelled.open_reference
+        data = fingerprint(labelled.describe_cases(training, open_map))
+        trainer = Trainer(self._start(recipe), recipe, self.out, device, data)
         if processes.rank() == 0:
             print(f"Training on {len(training)} cases for {recipe.steps} steps, and validating on {len(validation)}.")
-        open_map = labelled.open_tile if self.data.is_dir() else labelled.open_reference
         held_map = labelled.open_reference if self.validation else open_map
         held = labelled.case_pools(validation, held_map, trainer.spec, False, cache, device)
         trainer.run(labelled.case_pools(training, open_map, trainer.spec, True, cache, device), held)

@@ -13,11 +13,14 @@ from crosspin.backends.inputs import Inputs
 from crosspin.errors import InputError
 from crosspin.evaluation.cases import Case
 from crosspin.geo.transforms import apply, apply_to_box, resize, scaling
-from crosspin.maps.plane import PicturePlane, Plane
+from crosspin.hints import Placement
+from crosspin.maps.memory import MemoryReference
+from crosspin.maps.reference import Reference
 from crosspin.nets.resolution import ASSUMED_METRES_PER_PIXEL, photo_size, reference_resolution
 from crosspin.nets.spec import FROZEN, Spec
 from crosspin.photos.photo import read_photo
-from crosspin.support.files import digest, require_file
+from crosspin.support.files import require_file
+from crosspin.support.identity import digest
 from crosspin.training.data.appearance import vary_appearance
 from crosspin.training.data.pieces import Scene, reorient
 from crosspin.training.features import CachedFeatures
@@ -31,18 +34,19 @@ PLACE_M = 250  # On one large map, squares of this size count as places.
 STORED_SAMPLES, MOST_STORED_COPIES, LIVE_COPIES = 300, 8, 10_000
 
 
-def open_tile(case: Case) -> Plane:
+def open_tile(case: Case) -> Reference:
     """A north-up CVOGL tile, read without the GIS libraries."""
     tile, bounds = read_photo(case.reference, LARGEST_TILE_SIDE), case.hints.bounds
-    return PicturePlane(tile.name, tile.picture, (bounds[2] - bounds[0]) / tile.width if bounds else None)
+    scale = (bounds[2] - bounds[0]) / tile.width if bounds else None
+    return MemoryReference(tile.name, tile.picture, Placement(metres_per_pixel=scale))
 
 
-def open_reference(case: Case) -> Plane:
+def open_reference(case: Case) -> Reference:
     """Afresh each time, as an open raster cannot be shared with a loader's workers."""
-    return Inputs().open_reference(case.reference, case.hints)[1]
+    return Inputs().open_reference(case.reference, case.hints)
 
 
-def _metres_per_unit(area: Plane) -> float:
+def _metres_per_unit(area: Reference) -> float:
     return 1 if area.metres_per_pixel else ASSUMED_METRES_PER_PIXEL
 
 
@@ -79,7 +83,7 @@ def split_by_place(cases: list[Case]) -> tuple[list[Case], list[Case]]:
     return training, validation
 
 
-def _truth(case: Case, area: Plane) -> np.ndarray:
+def _truth(case: Case, area: Reference) -> np.ndarray:
     box = apply_to_box(area.to_plane, case.true_box or np.tile(case.true_point or (), 2))
     if (box[2:] < 0).any() or (box[:2] > area.plane_size).any():
         raise InputError(f"The true place of case {case.id} is outside {case.reference.name}.")
@@ -92,7 +96,7 @@ class CaseSamples:
 
     cases: list[Case]
     masks: list[np.ndarray]
-    open_map: Callable[[Case], Plane]
+    open_map: Callable[[Case], Reference]
     spec: Spec
     copies: int
     vary: bool
@@ -132,7 +136,12 @@ class CaseSamples:
 
 
 def case_pools(
-    cases: list[Case], open_map: Callable[[Case], Plane], spec: Spec, training: bool, cache: Path, device: torch.device
+    cases: list[Case],
+    open_map: Callable[[Case], Reference],
+    spec: Spec,
+    training: bool,
+    cache: Path,
+    device: torch.device,
 ) -> list[Pool]:
     """A pool for each view and shape of photo."""
     groups: dict[tuple, list[Case]] = defaultdict(list)
@@ -149,17 +158,26 @@ def case_pools(
         masks = teacher_masks(group, cache, device) if taught else [np.zeros((MASK_SIDE,) * 2, "f4")] * len(group)
         live = CaseSamples(group, masks, open_map, spec, copies, training)
         if spec.backbone == FROZEN:
-            identity = describe_cases(group), taught, training
+            identity = describe_cases(group, open_map), taught, training
             pools.append(Pool(CachedFeatures(live.draw, len(live), identity, cache, device), view, len(group)))
         else:
             pools.append(Pool(live, view, len(group)))
     return pools
 
 
-def describe_cases(cases: list[Case]) -> list[tuple]:
+def describe_cases(cases: list[Case], open_map: Callable[[Case], Reference]) -> list[tuple]:
     """What makes these cases what they are, wherever their files lie."""
-    files = {path: digest(path) for path in {path for case in cases for path in (case.photo, case.reference)}}
+    photos = {path: digest(path) for path in {case.photo for case in cases}}
+    maps = {path: "".join(map(digest, _files_of(path, open_map))) for path in {case.reference for case in cases}}
     return [
-        (files[case.photo], files[case.reference], case.click, case.true_point, case.true_box, case.hints)
+        (photos[case.photo], maps[case.reference], case.click, case.true_point, case.true_box, case.hints)
         for case in cases
     ]
+
+
+def _files_of(reference: Path, open_map: Callable[[Case], Reference]) -> list[Path]:
+    if open_map is open_tile:
+        return [reference]
+    from crosspin.maps.raster import Raster
+
+    return Raster(reference).files

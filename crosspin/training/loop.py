@@ -1,5 +1,6 @@
 """One resumable loop for every network, in either configuration, in one process or several."""
 
+import io
 import math
 import os
 import sys
@@ -16,12 +17,13 @@ from torch import nn
 from tqdm import tqdm
 
 from crosspin.errors import InputError
-from crosspin.nets.checkpoint import save_checkpoint
+from crosspin.nets.checkpoint import load_checkpoint, save_checkpoint
 from crosspin.nets.device import mixed_precision
 from crosspin.nets.pickles import load_data_only
 from crosspin.nets.spec import FROZEN
 from crosspin.support import processes
-from crosspin.support.files import replacing
+from crosspin.support.files import write_whole, writing
+from crosspin.support.identity import fingerprint
 from crosspin.training.objectives import Objective
 from crosspin.training.recipe import Recipe
 from crosspin.training.samples import Batch, Pool, Schedule, take_clicks
@@ -47,6 +49,9 @@ class Trainer:
             out / f"{name}{ending}" for ending in (".safetensors", ".resume", "-curves")
         )
         self._settings = asdict(recipe) | {"data": data}
+        # What it starts from counts too, as --init is no part of the recipe.
+        start_sum = sum(float(weight.detach().double().sum()) for weight in self.network.parameters())
+        self._run = fingerprint((self._settings, round(start_sum, 3)))
         trained = {weight for part in start.trained for weight in part.parameters()}
         groups = [
             {
@@ -62,9 +67,15 @@ class Trainer:
         self.step, self._best = 0, -math.inf
         if self._resume_file.exists():
             self._resume()
-        elif self.best_file.exists():
+        elif self.best_file.exists() and not self._is_own_first_save():
             raise InputError(f"{self.best_file} exists and would be replaced; train into another folder.")
         self._objective = Objective(self.network)
+
+    def _is_own_first_save(self) -> bool:
+        """As a kill leaves it, just before the first resume file. Starting again comes to the same weights."""
+        spec = load_checkpoint(self.best_file).spec
+        untouched = spec.training.get("step", math.inf) <= VALIDATE_EVERY and not spec.calibration.claims
+        return untouched and spec.training.get("run") == self._run
 
     def _resume(self) -> None:
         state = load_data_only(self._resume_file)
@@ -81,6 +92,7 @@ class Trainer:
         model: nn.Module = shared(objective, find_unused_parameters=True) if processes.count() > 1 else objective
         title, steps = f"Training {self.spec.network}", self.recipe.steps
         with (
+            writing(self._curves),
             SummaryWriter(str(self._curves), purge_step=self.step + 1) if leads else nullcontext() as curves,
             tqdm(initial=self.step, total=steps, desc=title, disable=None if leads else True) as bar,
         ):
@@ -157,8 +169,8 @@ class Trainer:
         if sum(scores.values()) >= self._best:
             self._best = sum(scores.values())
             views = sorted({pool.view for pool in training} | {*self.spec.training.get("views", ())})
-            record = {"views": views, "step": self.step, "validation": scores}
+            record = {"views": views, "step": self.step, "validation": scores, "run": self._run}
             save_checkpoint(self.best_file, replace(self.spec, training=record), self.network)
         state = {"network": self.network.state_dict(), "optimiser": self._optimiser.state_dict()}
-        with replacing(self._resume_file) as scratch:
-            torch.save(state | {"step": self.step, "best": self._best, "recipe": self._settings}, scratch)
+        torch.save(state | {"step": self.step, "best": self._best, "recipe": self._settings}, content := io.BytesIO())
+        write_whole(self._resume_file, content.getvalue())

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import nn
 
 from crosspin.errors import CheckpointError, InputError
@@ -88,7 +87,7 @@ def start_afresh(name: str, recipe: Recipe, init: Path | None) -> Start:
     trained: list[nn.Module] = []
     for part in network.modules():
         if type(part) in FROM_HUB:
-            stored = load_file(FROM_HUB[type(part)].fetch())
+            stored = FROM_HUB[type(part)].load()
             part.load_state_dict({key: stored[key] for key in part.state_dict()})
             trained.append(part)
     if init is not None:

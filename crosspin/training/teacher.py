@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from PIL import Image
 from tqdm import tqdm
 
 from crosspin.evaluation.cases import Case
@@ -12,7 +13,8 @@ from crosspin.geo.transforms import resize
 from crosspin.nets.segmenter import SIDE, shared_segmenter
 from crosspin.photos.photo import read_photo
 from crosspin.support import processes
-from crosspin.support.files import digest, replacing
+from crosspin.support.files import write_whole
+from crosspin.support.identity import digest
 
 MASK_SIDE = 32
 
@@ -28,7 +30,6 @@ def teacher_masks(cases: list[Case], cache: Path, device: torch.device) -> list[
             encoded = segmenter.encode(resize(photo.picture, (SIDE, SIDE)))
             logits, scores = segmenter.masks(encoded, np.multiply(case.click, SIDE) / photo.size)
             mask = resize(np.uint8(255) * (logits[scores.argmax()] > 0), (MASK_SIDE, MASK_SIDE))
-            with replacing(file) as scratch:
-                cv2.imwrite(str(scratch), mask)
+            write_whole(file, cv2.imencode(".png", mask)[1].tobytes())
     processes.wait()
-    return [np.float32(1 / 255) * np.asarray(cv2.imread(str(file), cv2.IMREAD_GRAYSCALE)) for file in files]
+    return [np.float32(1 / 255) * np.asarray(Image.open(file)) for file in files]

@@ -5,7 +5,7 @@ import numpy as np
 from crosspin.backends.ground.terrain import metres_per_unit
 from crosspin.backends.prior import Prior
 from crosspin.backends.window import around, searchable
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 
 REACH_M, LATTICE_M = 120, 20
 LARGEST_BLIND_M = 550  # The side of a square; in more, some wrong place nearly always fits as well.
@@ -16,7 +16,7 @@ class NowhereToLook(Exception):
     """The message says why, as the note of a `not_found`."""
 
 
-def ground_box(reference: Plane, prior: Prior, search_area: tuple[float, ...] | None) -> tuple[float, ...]:
+def ground_box(reference: Reference, prior: Prior, search_area: tuple[float, ...] | None) -> tuple[float, ...]:
     whole, unit = searchable(reference, search_area), metres_per_unit(reference)
     side_m = np.sqrt((whole[2:] - whole[:2]).prod()) * unit
     if prior.position is None:

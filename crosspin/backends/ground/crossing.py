@@ -13,12 +13,12 @@ from crosspin.errors import InputError
 from crosspin.geo.lens import towards
 from crosspin.geo.transforms import apply
 from crosspin.location import Location
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 
 LEAST_ANGLE_DEG = 8
 
 
-def cross_bearings(locations: Sequence[Location], reference: Plane) -> Answer:
+def cross_bearings(locations: Sequence[Location], reference: Reference) -> Answer:
     if len(locations) < 2:
         raise InputError("Crossing bearings needs the object in two or more ground photos.")
     cameras, bearings, shifts, turns = map(np.array, zip(*(_ray(one, reference) for one in locations), strict=True))
@@ -49,7 +49,7 @@ def _none(why: str) -> Answer:
     return Answer("not_found", "bearings", notes=(why,), ground=True)
 
 
-def _ray(location: Location, reference: Plane) -> tuple[np.ndarray, float, float, float]:
+def _ray(location: Location, reference: Reference) -> tuple[np.ndarray, float, float, float]:
     """In the plane: the camera, the bearing, and the deviation of each."""
     if location.bearing_deg is None or location.camera_x is None or location.camera_y is None:
         name = location.id or location.photo

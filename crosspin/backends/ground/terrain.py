@@ -9,7 +9,7 @@ from crosspin.backends.ground.skyline import UNSEEN_COVER
 from crosspin.backends.ground.top_view import CELL_M, PIXEL_M, describe_map
 from crosspin.backends.window import Window
 from crosspin.geo.transforms import apply, resize, sample, scaling, size_of
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
 from crosspin.nets.reader import Reader
 from crosspin.nets.refiner import Refiner
@@ -20,7 +20,7 @@ RESOLUTION = Resolution(0.35, 308, PATCH)
 ASSUMED_SIDE_M, ASSUMED_SCALES = 100, (0.08, 0.5)
 
 
-def metres_per_unit(reference: Plane) -> float:
+def metres_per_unit(reference: Reference) -> float:
     if reference.metres_per_pixel:
         return 1.0
     return float(np.clip(ASSUMED_SIDE_M / np.sqrt(reference.plane_size.prod()), *ASSUMED_SCALES))

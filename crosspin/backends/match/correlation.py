@@ -9,14 +9,14 @@ from torch import Tensor
 
 from crosspin.backends.match.frames import Frame, Pyramid
 from crosspin.geo.camera import Camera
-from crosspin.maps.plane import Plane
+from crosspin.maps.reference import Reference
 from crosspin.nets.refiner import STRIDE, Refiner
 
 
 @dataclass(frozen=True)
 class Correlator:
     refiner: Refiner
-    reference: Plane
+    reference: Reference
     photo: Pyramid
 
     def finest_pixel(self, camera: Camera) -> float:

@@ -3,7 +3,7 @@
 import importlib.util
 import tempfile
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -19,7 +19,8 @@ from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import resize
 from crosspin.hints import Hints
 from crosspin.locator import Locator
-from crosspin.maps.plane import PicturePlane, Plane
+from crosspin.maps.memory import MemoryReference
+from crosspin.maps.reference import Reference
 from crosspin.nets.checkpoint import save_checkpoint
 from crosspin.nets.device import choose_device, fast_dtype
 from crosspin.training.data.render import render_view
@@ -34,9 +35,9 @@ Pair = tuple[Path, Path, Path]  # A tile and two photos of it.
 class _PictureInputs(Inputs):
     """For a machine without rasterio."""
 
-    def open_reference(self, path: str | Path, hints: Hints) -> tuple[Hashable, Plane]:
+    def open_reference(self, path: str | Path, hints: Hints) -> Reference:
         key, tile = self.open_photo(path)
-        return key, PicturePlane(tile.name, tile.picture, hints.metres_per_pixel)
+        return self._files.get((key, hints), lambda: MemoryReference(tile.name, tile.picture, hints.placement))
 
 
 def run_bench(device_name: str | None, repeats: int, checkpoint: Path | None) -> dict[str, Any]:

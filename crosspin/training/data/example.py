@@ -14,9 +14,9 @@ from crosspin.evaluation.cases import REQUIRED, TRUE_BOX, TRUE_POINT
 from crosspin.geo.camera import Camera
 from crosspin.geo.lens import Lens, bearing_of
 from crosspin.geo.transforms import apply, bounds, resize
-from crosspin.maps.raster import geotiff_bytes
-from crosspin.maps.reference import Reference
-from crosspin.photos.tags import FULL_FRAME_DIAGONAL_MM
+from crosspin.maps.file import FileReference
+from crosspin.maps.geotiff import geotiff_bytes
+from crosspin.photos.optics import FULL_FRAME_DIAGONAL_MM
 from crosspin.support.files import new_folder
 from crosspin.training.data.render import StreetCamera, World, render_street, render_view
 from crosspin.training.data.town import METRES_PER_PIXEL, SIDE, Town, draw_town
@@ -82,7 +82,7 @@ def _from_the_street(town: Town, view: str, folder: Path, random: np.random.Gene
     world = World(town.picture, METRES_PER_PIXEL, town.heights_m, numbers, town.trees)
     seen = render_street(world, StreetCamera(tuple(position), 2.4 if panoramic else 1.7, heading, lens), random)
 
-    georeference = Reference(folder / "reference.tif").georeference
+    georeference = FileReference(folder / "reference.tif").georeference
     assert georeference is not None
     lon, lat = georeference.to_lonlat(position + random.normal(0, GPS_ERROR_M / METRES_PER_PIXEL, 2))
     exif, compass = Image.Exif(), (heading + random.normal(0, COMPASS_ERROR_DEG)) % 360

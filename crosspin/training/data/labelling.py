@@ -10,7 +10,8 @@ from tqdm import tqdm
 from crosspin.geo.transforms import resize, size_of
 from crosspin.nets.segmenter import SIDE, Segmenter, shared_segmenter
 from crosspin.nets.tiling import tiles
-from crosspin.support.files import digest, replacing
+from crosspin.support.files import write_whole
+from crosspin.support.identity import digest
 from crosspin.training.data.imagery import Site
 
 WINDOW_M = 220
@@ -25,8 +26,7 @@ def label_sites(sites: list[Site], cache: Path, device: torch.device) -> None:
         site.labels_file = cache / "labels" / f"{digest(site.files[-1])}.png"
         if not site.labels_file.exists():
             numbers = label_objects(site.dates[-1], site.metres_per_pixel, shared_segmenter(device))
-            with replacing(site.labels_file) as scratch:
-                scratch.write_bytes(cv2.imencode(".png", numbers)[1].tobytes())
+            write_whole(site.labels_file, cv2.imencode(".png", numbers)[1].tobytes())
 
 
 @torch.inference_mode()
