@@ -1,13 +1,10 @@
 """What the browser may send. Nothing in it is a path on the server."""
 
-from dataclasses import fields
 from typing import Any
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 
-from crosspin import InputError
-from crosspin.errors import shortened
 from crosspin.hints import Hints
 
 MOST_MAP_FILES = 32
@@ -42,10 +39,7 @@ class Points(BaseModel):
 
 
 def to_hints(given: dict[str, Any]) -> Hints:
-    known = [hint.name for hint in fields(Hints)]
-    if unknown := given.keys() - known:
-        raise InputError(f"There is no hint {shortened(min(unknown))}; choose from {', '.join(known)}.")
-    return Hints(**{name: value for name, value in given.items() if value not in (None, "")})
+    return Hints.of({name: None if value == "" else value for name, value in given.items()})
 
 
 def visitor_of(request: Request) -> str:

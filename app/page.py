@@ -11,7 +11,7 @@ from starlette.middleware import Middleware
 
 from crosspin import CrosspinError, InputError, Locator
 from crosspin.evaluation.cases import read_cases
-from crosspin.exports import PICTURE_FORMATS, POINT_FORMATS
+from crosspin.exports import EVIDENCE_FORMATS, POINT_FORMATS
 from crosspin.hints import BACKEND_TITLES, BACKENDS
 from crosspin.support.bundled import EXAMPLES
 
@@ -94,7 +94,7 @@ def _settings(engine: Engine) -> dict[str, Any]:
         "backend": engine.backend,
         "backends": BACKEND_TITLES,
         "pointFormats": {suffix: kind.title for suffix, kind in POINT_FORMATS.items()},
-        "pictureFormats": {suffix: title for suffix, title in PICTURE_FORMATS.items() if title},
+        "evidenceFormats": {suffix: title for suffix, title in EVIDENCE_FORMATS.items() if title},
         "largestUploadGb": LARGEST_UPLOAD_GB,
         "workAhead": not os.environ.get("SPACES_ZERO_GPU"),  # There it would spend the visitor's quota for nothing.
     }

@@ -19,7 +19,7 @@ from starlette.requests import ClientDisconnect
 from crosspin import CrosspinError, InputError, Location
 from crosspin.backends import revise
 from crosspin.backends.inputs import Inputs
-from crosspin.exports import FORMATS, PICTURE_FORMATS, left_out
+from crosspin.exports import EVIDENCE_FORMATS, FORMATS, left_out
 from crosspin.exports import encode as encode_results
 from crosspin.exports.overlay import colour_layer
 from crosspin.exports.points import parse_points
@@ -107,7 +107,7 @@ class Routes:
         return {}
 
     def open_photo(self, file: File) -> dict:
-        photo = self._inputs.open_photo(self._uploads.path(file.token, file.name))[1]
+        photo = self._inputs.open_photo(self._uploads.path(file.token, file.name))
         return {"size": photo.size.tolist(), "previewSide": KEPT_SIDE}
 
     def choose_map(self, files: MapFiles) -> dict:
@@ -127,7 +127,7 @@ class Routes:
     def photo(self, file: str, full: bool = False) -> Response:
         handle = File.model_validate_json(file)
         path = self._uploads.path(handle.token, handle.name)
-        return _picture((read_photo(path, LARGEST_SHOWN_SIDE) if full else self._inputs.open_photo(path)[1]).picture)
+        return _picture((read_photo(path, LARGEST_SHOWN_SIDE) if full else self._inputs.open_photo(path)).picture)
 
     def tile(
         self, file: str, z: Annotated[int, Query(ge=COARSEST_ZOOM, le=0)], x: TileNumber, y: TileNumber
@@ -157,7 +157,7 @@ class Routes:
         locations = _locations(points)
         if suffix not in FORMATS:
             raise InputError(f"There is no format {suffix}.")
-        if suffix in PICTURE_FORMATS:
+        if suffix in EVIDENCE_FORMATS:
             answer = self._answers.find(points.answer or "")
             locations = [replace(locations[0], evidence=answer.evidence, sources=answer.sources)]
         headers = {"Crosspin-Left-Out": str(len(left_out(locations, suffix)))}

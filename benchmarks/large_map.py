@@ -43,7 +43,9 @@ def main(source: Path, count: int, folder: Path) -> None:
     locator, random = Locator(), np.random.default_rng(0)
     for number in range(VIEWS):
         x, y = random.uniform(300, (TILE - 300, len(strip) - 300))
-        camera = Camera((x, y), random.uniform(250, 400), random.uniform(0, 360), random.uniform(0, 35), 65, (800, 600))
+        camera = Camera.aimed(
+            (x, y), random.uniform(250, 400), random.uniform(0, 360), random.uniform(0, 35), 65, (800, 600)
+        )
         view = render_view(strip, heights, METRES_PER_PIXEL, camera)
         Image.fromarray(vary_appearance(view.picture, random, 1)).save(photo := folder / f"{number}.jpg")
         started = time.perf_counter()

@@ -1,22 +1,36 @@
 """Click an object on a photo; find it on a satellite image."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 from crosspin.errors import CheckpointError, CrosspinError, InputError
 from crosspin.exports import export
 from crosspin.exports.points import read_points
+from crosspin.hints import Hints
 from crosspin.location import Location
 
 if TYPE_CHECKING:
     from crosspin.locator import Locator
+    from crosspin.maps.reference import Reference
+    from crosspin.registration import Registration
 
-__all__ = ["CheckpointError", "CrosspinError", "InputError", "Location", "Locator", "export", "read_points"]
+__all__ = [
+    "CheckpointError",
+    "CrosspinError",
+    "Hints",
+    "InputError",
+    "Location",
+    "Locator",
+    "Reference",
+    "Registration",
+    "export",
+    "read_points",
+]
+# Imported on first use, so that `--help` needs no torch.
+_LAZY = {"Locator": "locator", "Reference": "maps.reference", "Registration": "registration"}
 
 
 def __getattr__(name: str) -> type:
-    # Imported on first use, so that training and `--help` need no rasterio.
-    if name == "Locator":
-        from crosspin.locator import Locator
-
-        return Locator
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"crosspin.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'crosspin' has no attribute '{name}'")

@@ -1,7 +1,7 @@
 """What the user knows besides the photo, the click and the reference."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from crosspin.errors import InputError, shortened
@@ -29,7 +29,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Hints:
-    """Each is a keyword of `Locator.locate`, an option of `crosspin locate` and a column of a batch."""
+    """Each is a keyword of `Locator.register` and `locate`, an option of `crosspin locate` and a column of a batch."""
 
     view: str | None = _hint("drone or ground; by default it is worked out from the photo")
     camera_lat: float | None = _hint("the camera's latitude; overrules the photo's GPS", -90, 90)
@@ -54,6 +54,14 @@ class Hints:
         for first, second in (("camera_lat", "camera_lon"), ("camera_x", "camera_y")):
             if (getattr(self, first) is None) != (getattr(self, second) is None):
                 raise InputError(f"Give both {first} and {second}, or neither.")
+
+    @classmethod
+    def of(cls, named: dict[str, Any], others: "Hints | None" = None) -> "Hints":
+        """`named` overrules `others`."""
+        known = [hint.name for hint in fields(cls)]
+        if unknown := named.keys() - known:
+            raise InputError(f"There is no hint {shortened(min(unknown))}; choose from {', '.join(known)}.")
+        return replace(others or cls(), **named)
 
     @property
     def placement(self) -> Placement:

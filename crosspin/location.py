@@ -11,7 +11,9 @@ from crosspin.hints import LARGEST_NUMBER, Hints
 from crosspin.support.identity import fingerprint
 
 if TYPE_CHECKING:
-    from crosspin.backends.answer import Evidence
+    from crosspin.evidence import Evidence
+    from crosspin.maps.reference import Reference
+    from crosspin.photos.photo import Photo
 
 Status = Literal["verified", "guess", "not_found", "error"]
 Point = tuple[float, float]
@@ -20,7 +22,7 @@ FIELDS = (
     "id", "status", "x", "y", "x1", "y1", "x2", "y2", "lat", "lon", "radius_m", "confidence", "backend", "message",
     "photo", "reference", "click_x", "click_y", "found_by", "checkpoint", "view", "length_m", "width_m",
     "camera_x", "camera_y", "camera_lat", "camera_lon", "heading_deg", "fov_deg", "bearing_deg", "range_m",
-    "camera_error_m", "bearing_error_deg", "uid",
+    "camera_error_m", "bearing_error_deg", "uid", "area_m2", "camera_height_m", "pitch_deg", "roll_deg",
 )  # fmt: skip
 TEXT_FIELDS = ("id", "status", "backend", "message", "photo", "reference", "found_by", "checkpoint", "view", "uid")
 SHAPES = ("outline", "footprint")
@@ -29,11 +31,15 @@ UID_LENGTH = 16
 
 @dataclass(frozen=True)
 class Sources:
-    """The files that a result was found with, for drawing it."""
+    """What a result was found with, for drawing it: files, or pictures that were given in memory."""
 
-    photo: Path
-    reference: Path
+    photo: Path | Photo
+    reference: Path | Reference
     hints: Hints
+
+    @property
+    def files(self) -> list[Path]:
+        return [source for source in (self.photo, self.reference) if isinstance(source, Path)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,13 +69,17 @@ class Location:
     view: str | None = None
     length_m: float | None = None
     width_m: float | None = None
+    area_m2: float | None = None
 
-    # From the ground only: the camera as it was estimated, and the line from it to the answer.
+    # From the matchers: the camera as it was estimated, and the line from it to the answer.
     camera_x: float | None = field(default=None, repr=False)
     camera_y: float | None = field(default=None, repr=False)
     camera_lat: float | None = field(default=None, repr=False)
     camera_lon: float | None = field(default=None, repr=False)
+    camera_height_m: float | None = field(default=None, repr=False)
     heading_deg: float | None = field(default=None, repr=False)
+    pitch_deg: float | None = field(default=None, repr=False)
+    roll_deg: float | None = field(default=None, repr=False)
     fov_deg: float | None = field(default=None, repr=False)
     bearing_deg: float | None = field(default=None, repr=False)
     range_m: float | None = field(default=None, repr=False)
@@ -102,6 +112,11 @@ class Location:
         if self.x1 is None or self.y1 is None or self.x2 is None or self.y2 is None:
             return None
         return self.x1, self.y1, self.x2, self.y2
+
+    def _repr_html_(self) -> str:
+        from crosspin.exports.notebook import to_html  # Exports are built on this class.
+
+        return to_html(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of a CSV row and of JSON output."""

@@ -1,29 +1,31 @@
-"""From a photo, a click and a reference to a `Location`."""
+"""From a photo and a reference to a `Registration`, and with a click to a `Location`."""
 
+import logging
+import os
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from crosspin.backends.ground import GroundBackend
-from crosspin.backends.inputs import Inputs
-from crosspin.backends.match import MatchBackend
-from crosspin.backends.network import NetworkBackend
-from crosspin.backends.prior import gather_prior
-from crosspin.backends.protocol import Backend
-from crosspin.backends.report import report
-from crosspin.backends.revise import intersect
-from crosspin.backends.routing import Router
-from crosspin.backends.window import Progress
-from crosspin.errors import CheckpointError, InputError, shortened
-from crosspin.hints import BACKENDS, NETWORKS, Hints
-from crosspin.location import Location, Sources
-from crosspin.nets.checkpoint import Checkpoint, bundled_checkpoint, load_checkpoint
-from crosspin.nets.device import choose_device
-from crosspin.nets.on_tokens import OnTokens
-from crosspin.support.cache import Cache
-from crosspin.support.files import as_text
+import torch
 
-CACHE_BYTES = 800 << 20
+from crosspin.backends.answer import Answer
+from crosspin.backends.inputs import Inputs, PhotoSource, ReferenceSource
+from crosspin.backends.prior import Prior, gather_prior
+from crosspin.backends.protocol import NoFit, Task
+from crosspin.backends.registry import Backends, known_backend
+from crosspin.backends.revise import intersect
+from crosspin.backends.window import Progress, Workspace
+from crosspin.errors import CheckpointError, InputError, shortened
+from crosspin.hints import Hints
+from crosspin.location import Location, Point, Sources
+from crosspin.nets.checkpoint import load_checkpoint
+from crosspin.nets.device import choose_device
+from crosspin.registration import Registration
+
+logger = logging.getLogger(__name__)
+
 MOST_STEPS = 32
 
 
@@ -45,81 +47,70 @@ class Locator:
         sigma: float | None = None,
         outlines: bool = True,
     ) -> None:
-        self._outlines = outlines
-        self._overrides = _overrides(steps, sigma)
+        overrides = _overrides(steps, sigma)
         self.device = choose_device(device)
-        self._given = None if checkpoint is None else load_checkpoint(Path(checkpoint), self._overrides)
-        its_backend = "auto" if self._given is None else self._given.spec.backend
-        self.backend = _known(backend or its_backend)
-        if self._given and self.backend not in ("auto", its_backend):
-            raise CheckpointError(f"{self._given.path.name} is for {its_backend}, not for {self.backend}.")
-        self._backends = Cache(CACHE_BYTES)
+        given = None if checkpoint is None else load_checkpoint(Path(checkpoint), overrides)
+        its_backend = "auto" if given is None else given.spec.backend
+        self.backend = known_backend(backend or its_backend)
+        if given and self.backend not in ("auto", its_backend):
+            raise CheckpointError(f"{given.name} is for {its_backend}, not for {self.backend}.")
         self.inputs = Inputs()
-        self._stages = Cache(CACHE_BYTES)
+        self._backends = Backends(self.device, given, overrides, outlines)
+        self._workspace = Workspace()
 
-    def locate(
+    @torch.inference_mode()
+    def register(
         self,
-        photo: str | Path,
-        click: tuple[float, float],
-        reference: str | Path,
+        photo: PhotoSource,
+        reference: ReferenceSource | None,
         *,
         backend: str | None = None,
         progress: Progress = lambda stage, done: None,
-        **hints: Any,
+        hints: Hints | None = None,
+        **more_hints: Any,
+    ) -> Registration:
+        """Find where a photo lies. Each is a path, a PIL image or an RGB array. Keywords are fields of `Hints`."""
+        name, given, started = known_backend(backend or self.backend), Hints.of(more_hints, hints), time.perf_counter()
+        picture = self.inputs.open_photo(photo)
+        if reference is None:
+            nowhere = NoFit(name, "There is no reference to look for the photo on.")
+            return Registration(nowhere, picture, None, Prior(), name, None, lambda answer: None)
+        area = self.inputs.open_reference(reference, given)
+        prior = gather_prior(picture, area, given)
+        task = Task(picture, area, given, prior, replace(self._workspace, progress=progress))
+        fit = self._backends[name].register(task)
+        seconds = time.perf_counter() - started
+        logger.info("%s on %s, by %s: %s, in %.2f s", picture.name, area.name, name, fit.overall.status, seconds)
+        sources = Sources(_path_of(photo) or picture, _path_of(reference) or area, given)
+        return Registration(fit, picture, area, prior, name, sources, self._weights_name)
+
+    def locate(self, photo: PhotoSource, click: Point, reference: ReferenceSource | None, **options: Any) -> Location:
+        """Find what is at `click`, an (x, y) in the upright photo's pixels. `options` are those of `register`."""
+        if isinstance(photo, str | os.PathLike):  # A wrong click is told before the costly work.
+            self.inputs.open_photo(photo).check_click(click)
+        return self.register(photo, reference, **options).locate(click)
+
+    def intersect(
+        self,
+        locations: Sequence[Location],
+        reference: ReferenceSource,
+        *,
+        hints: Hints | None = None,
+        **more_hints: Any,
     ) -> Location:
-        """Find what is at `click`, an (x, y) in the upright photo's pixels. `hints` are the fields of `Hints`."""
-        name, given = _known(backend or self.backend), Hints(**hints)
-        photo_key, picture = self.inputs.open_photo(photo)
-        point = picture.check_click(click)
-        raster = self.inputs.open_reference(reference, given)
-        prior = gather_prior(picture, raster, given)
-        files = picture, photo_key, raster
-        answer = Router(*files, given, prior, self._backend, self._ground, self._stages, progress).answer(name, point)
-        provenance: dict[str, Any] = {"photo": picture.name, "reference": raster.name, "backend": name}
-        provenance["sources"] = Sources(Path(photo).absolute(), Path(reference).absolute(), given)
-        provenance["checkpoint"] = as_text(self._weights_of(answer.source, answer.ground).path.name)
-        return report(answer, raster, prior, point, provenance)
-
-    def intersect(self, locations: Sequence[Location], reference: str | Path, **hints: Any) -> Location:
         """Where the bearings of one object cross, from its locations in two or more ground photos on this reference."""
-        return intersect(locations, self.inputs.open_reference(reference, Hints(**hints)))
-
-    def _weights_of(self, backend: str, ground: bool) -> Checkpoint:
-        return (self._ground() if ground and backend == "match" else self._backend(backend)).checkpoint
-
-    def _ground(self) -> GroundBackend:
-        def build() -> GroundBackend:
-            return GroundBackend(self._checkpoint("reader"), self._checkpoint("refiner"), self.device, self._outlines)
-
-        return self._backends.get("ground", build)
+        return intersect(locations, self.inputs.open_reference(reference, Hints.of(more_hints, hints)))
 
     def describe(self, backend: str | None = None, view: str | None = None) -> str:
         """Which networks and weights a backend runs, in plain words."""
-        name = _known(backend or self.backend)
-        if name == "auto":
-            return "; then ".join(map(self.describe, ("match", *NETWORKS)))
-        return self._weights_of(name, view == "ground").description
+        return self._backends[backend or self.backend].describe(view == "ground")
 
-    def _backend(self, name: str) -> Backend:
-        def build() -> Backend:
-            if name in NETWORKS:
-                return NetworkBackend(self._checkpoint(name), self.device)
-            proposer = load_checkpoint(bundled_checkpoint("ocgnet")).network if self._outlines else None
-            extent = proposer.extent if isinstance(proposer, OnTokens) else None
-            return MatchBackend(self._checkpoint(name), self._checkpoint("refiner"), self.device, extent)
-
-        return self._backends.get(name, build)
-
-    def _checkpoint(self, name: str) -> Checkpoint:
-        if self._given and self._given.spec.network == name:
-            return self._given
-        return load_checkpoint(bundled_checkpoint(name), self._overrides)
+    def _weights_name(self, answer: Answer) -> str | None:
+        return self._backends[answer.source].weights_name(answer.ground)
 
 
-def _known(backend: str) -> str:
-    if backend not in BACKENDS:
-        raise InputError(f"There is no backend '{backend}'; choose from {', '.join(BACKENDS)}.")
-    return backend
+def _path_of(source: object) -> Path | None:
+    return Path(source).absolute() if isinstance(source, str | os.PathLike) else None
 
 
 def _overrides(steps: int | None, sigma: float | None) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """The whole network, in three stages: once per reference, once per photo, and once per click."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,7 +9,6 @@ from torch import Tensor, nn
 from ocgnet.backbones import FeatureBackbone, PaperBackbone
 from ocgnet.click_map import distance_map, gaussian_map
 from ocgnet.config import OCGNetConfig
-from ocgnet.guided_head import GuidedHead
 from ocgnet.head import AnchorHead
 from ocgnet.layers import CBR
 from ocgnet.matching import CrossAttention, LocationEnhancement, pool_reference, spatial_attention
@@ -35,8 +35,8 @@ class OCGNetOutput:
 
 
 class OCGNet(nn.Module):
-    def __init__(self, config: OCGNetConfig, backbone: PaperBackbone | FeatureBackbone, guided: bool = False) -> None:
-        """A `guided` network must be given `proposals` with every click."""
+    def __init__(self, config: OCGNetConfig, backbone: PaperBackbone | FeatureBackbone, head: Any = None) -> None:
+        """`head` takes the place of the anchor head, and is also given the cosine and each click's `proposals`."""
         super().__init__()
         self.config, self.backbone = config, backbone
         self.map_photo = CBR(backbone.channels, config.width)
@@ -45,11 +45,7 @@ class OCGNet(nn.Module):
         self.map_reference.load_state_dict(self.map_photo.state_dict())
         self.cross_attention = CrossAttention(config.width, config.heads) if config.mhca else None
         self.enhancement = LocationEnhancement(backbone.early_ratio) if config.le else None
-        self.head = (
-            GuidedHead(config.width, backbone.stride)
-            if guided
-            else AnchorHead(config.width, config.anchors, backbone.stride)
-        )
+        self.head = head or AnchorHead(config.width, config.anchors, backbone.stride)
 
     def encode_reference(self, references: Tensor) -> tuple[Tensor, ...]:
         mapped = self.map_reference(self.backbone.encode_reference(references))
@@ -96,7 +92,7 @@ class OCGNet(nn.Module):
     def loss(
         self, output: OCGNetOutput, boxes: Tensor, has_box: Tensor, wanted: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """A guided network needs `wanted`, the log-probabilities of the cell that should score."""
+        """Another head needs `wanted`, the log-probabilities of the cell that should score."""
         if isinstance(self.head, AnchorHead):
             return self.head.loss(output.head, boxes, has_box)
         assert wanted is not None

@@ -5,17 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from test_tags import named, packet
 
 from crosspin import InputError, Location
 from crosspin.backends.prior import gather_prior, stated_view
 from crosspin.evaluation.cases import read_cases
 from crosspin.evaluation.metrics import Outcome
-from crosspin.geo.lens import Lens, bearing_of, towards
+from crosspin.geo.bearings import bearing_of, towards
+from crosspin.geo.camera import Camera
 from crosspin.hints import Hints, Placement
 from crosspin.maps.file import FileReference
 from crosspin.photos.photo import read_photo
 from crosspin.support.bundled import EXAMPLES
-from crosspin.training.data.render import StreetCamera, World, render_street
+from crosspin.training.data.render import World, render_street
 from crosspin.training.data.town import draw_town
 
 STREET, PANORAMA = (read_cases(EXAMPLES / name / "cases.csv")[0] for name in ("street", "panorama"))
@@ -24,13 +26,6 @@ GREY = np.full((300, 600, 3), 128, np.uint8)
 
 def untagged(case, write_photo):
     return write_photo(np.asarray(Image.open(case.photo)))
-
-
-@pytest.mark.parametrize("lens", [Lens((800, 600), 70, pitch_deg=12), Lens((900, 300), 200, True, -5)])
-def test_a_lens_maps_pixels_to_directions_and_back(lens):
-    pixels = np.random.default_rng(0).uniform(0, lens.size, (50, 2))
-    np.testing.assert_allclose(lens.pixels(*lens.directions(pixels)), pixels, atol=0.01)
-    assert np.isnan(lens.pixels(np.array(np.pi), np.array(0.0))).all()
 
 
 @pytest.mark.parametrize("case", [STREET, PANORAMA], ids=["street", "panorama"])
@@ -89,11 +84,12 @@ def test_a_cropped_panorama_has_its_own_width_middle_and_horizon(write_photo, to
     tags = {"PoseHeadingDegrees": 90, "FullPanoWidthPixels": 1800, "FullPanoHeightPixels": 900}
     tags |= {"CroppedAreaImageWidthPixels": 600, "CroppedAreaImageHeightPixels": 300}
     tags |= {"CroppedAreaLeftPixels": 900, "CroppedAreaTopPixels": 250}
-    photo = read_photo(
-        write_photo(GREY, xmp="".join(f' GPano:{name}="{value}"' for name, value in tags.items()).encode())
-    )
+    photo = read_photo(write_photo(GREY, xmp=packet(named("GPano", **tags))))
     prior = gather_prior(photo, FileReference(town.reference), Hints())
-    assert (stated_view(photo, Hints()), prior.lens) == ("ground", Lens((600, 300), 120, True, 10))
+    assert (stated_view(photo, Hints()), prior.camera) == (
+        "ground",
+        Camera((600, 300), 120, pitch_deg=10, panoramic=True),
+    )
     assert photo.tags.heading_deg == pytest.approx(150)
 
 
@@ -133,11 +129,12 @@ def test_bearings_that_do_not_cross_give_no_place(second, complaint, locator, to
 
 
 def test_intersect_places_an_object_from_two_panoramas(crosspin, town, write_photo, tmp_path):
-    drawn, lens, rows = draw_town(1), Lens((1000, 500), 360, True), []
+    drawn, rows = draw_town(1), []
     world = World(drawn.picture, 0.25, drawn.heights_m, (drawn.heights_m > 0).astype(np.uint16), drawn.trees)
     for number, position in enumerate([(470.0, 672.0), (690.0, 600.0)]):
-        view = render_street(world, StreetCamera(position, 2.4, 0, lens), np.random.default_rng(number))
-        x, y = lens.pixels(bearing_of(np.subtract(town.true_point, position)), np.array(0.1))
+        camera = Camera((1000, 500), 360, (*position, 2.4 / 0.25), panoramic=True)
+        view = render_street(world, camera, np.random.default_rng(number))
+        x, y = camera.pixels_towards(bearing_of(np.subtract(town.true_point, position)), np.array(0.1))
         rows.append(
             f"{write_photo(view.picture, f'{number}.jpg')},{town.reference},{x},{y},{position[0]},{position[1]},0"
         )

@@ -8,8 +8,9 @@ from PIL import Image
 from rasterio.windows import Window
 
 from crosspin import InputError
+from crosspin.backends.match import MatchConfig
 from crosspin.backends.match.frames import to_ground
-from crosspin.backends.match.pose import first_camera, fit_camera
+from crosspin.backends.match.pose import Matches, first_camera, fit_camera
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply
 from crosspin.training.data.render import render_view
@@ -33,20 +34,20 @@ def town_in_a_vast_map(town, tmp_path):
 
 
 def test_camera_fit_recovers_a_tilted_view_despite_outliers():
-    random, truth = np.random.default_rng(0), Camera((400, 300), 120, 140, 40, 60, (800, 600))
+    random, truth = np.random.default_rng(0), Camera.aimed((400, 300), 120, 140, 40, 60, (800, 600))
     pixels = random.uniform(0, (800, 600), (150, 2))
     ground = apply(np.linalg.inv(truth.homography()), pixels) + random.normal(0, 0.3, (150, 2))
     ground[:40] += random.normal(0, 20, (40, 2))
-    camera = first_camera(pixels, ground, np.ones(150), truth.size)
+    camera = first_camera(matches := Matches(pixels, ground, np.ones(150)), truth.size, MatchConfig())
     for tolerance in (5, 1):
-        camera = fit_camera(camera, pixels, ground, np.ones(150), tolerance, None)
+        camera = fit_camera(camera, matches, tolerance, None, MatchConfig())
     assert math.dist(camera.position, truth.position) < 5
     assert math.dist(camera.target, truth.target) < 0.3
 
 
 def test_there_is_no_ground_above_the_horizon():
-    camera = Camera((0, 0), 100, 0, 75, 80, (800, 600))
-    assert to_ground(camera, np.array([400, 5])) is None
+    camera = Camera.aimed((0, 0), 100, 0, 75, 80, (800, 600))
+    assert np.isnan(to_ground(camera, np.array([400, 5]))).all()
     np.testing.assert_allclose(to_ground(camera, np.array([400, 300])), (0, 0), atol=1e-9)
 
 
@@ -77,7 +78,7 @@ def test_a_click_beyond_the_maps_edge_is_not_found(locator, town, write_raster):
 
 
 def test_something_only_in_the_photo_gets_its_point_and_no_box(locator, town, write_photo):
-    camera, place = Camera((700, 620), 560, 70, 10, 60, (1000, 750)), (790, 655)
+    camera, place = Camera.aimed((700, 620), 560, 70, 10, 60, (1000, 750)), (790, 655)
     scene = cv2.rectangle(town.pixels.copy(), (784, 646), (796, 664), (255, 60, 200), cv2.FILLED)
     photo = write_photo(render_view(scene, None, 0.25, camera).picture)
     location = locator.locate(photo, apply(camera.homography(), place), town.reference)
@@ -107,7 +108,7 @@ def test_false_hints_widen_the_search_and_are_reported(locator, town, town_in_a_
 
 
 def test_true_gps_draws_no_remark(locator, town, write_photo):
-    camera = Camera((640, 640), 600, 200, 35, 60, (800, 600))
+    camera = Camera.aimed((640, 640), 600, 200, 35, 60, (800, 600))
     photo, (x, y, _) = write_photo(render_view(town.pixels, None, 0.25, camera).picture), camera.position
     location = locator.locate(photo, (400, 300), town.reference, camera_x=x, camera_y=y)
     assert location.status == "verified"

@@ -3,7 +3,6 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from crosspin.nets.dinov2 import BLOCKS, FrozenDinov2
 from crosspin.nets.hub import DINOV2_SMALL, SWIN_TINY
@@ -142,13 +141,13 @@ def test_our_dinov2_agrees_with_transformers(town):
     )
 
 
-def test_our_swin_agrees_with_transformers(town):
+def test_swin_takes_timms_weights_and_a_small_picture_changes_nothing(town):
     from transformers import SwinModel
 
-    weights = load_file(SWIN_TINY.fetch())
-    ours, pictures = SwinTiny(), normalise(town.pixels[None, :224, :224], CPU)
+    weights, ours, pictures = SWIN_TINY.load(), SwinTiny(), normalise(town.pixels[None, :224, :224], CPU)
     ours.load_state_dict({name: weights[name] for name in ours.state_dict()})
     with torch.no_grad():
+        ours(pictures[..., :64, :96])
         expected = SwinModel.from_pretrained("microsoft/swin-tiny-patch4-window7-224")(pictures).last_hidden_state
         torch.testing.assert_close(ours(pictures)[1].flatten(2).mT, expected, atol=2e-3, rtol=0)
 

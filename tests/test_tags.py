@@ -187,8 +187,8 @@ def test_a_sweep_asks_for_its_field_of_view_and_then_uses_it(camera, locator, tm
     assert locator.locate(path, click, case.reference, fov_deg=180).bearing_deg == pytest.approx(
         whole.bearing_deg, abs=6
     )
-    lens = gather_prior(read_photo(path), FileReference(case.reference), Hints(fov_deg=120)).lens
-    assert lens.panoramic == bool(camera)
+    prior = gather_prior(read_photo(path), FileReference(case.reference), Hints(fov_deg=120))
+    assert prior.panoramic == bool(camera)
 
 
 def directory(entries, offset):

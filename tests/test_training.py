@@ -7,7 +7,8 @@ from PIL import Image
 
 from crosspin import Locator
 from crosspin.evaluation.metrics import iou
-from crosspin.geo.lens import Lens, bearing_of, wrap
+from crosspin.geo.bearings import bearing_of, wrap
+from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import resize, sample
 from crosspin.nets.checkpoint import bundled_checkpoint, load_checkpoint
 from crosspin.nets.segmenter import shared_segmenter
@@ -75,7 +76,9 @@ def test_a_street_click_lies_on_the_bearing_of_its_place(seed, panoramic, source
     scene = draw_street_scene(sources["train"], np.random.default_rng(seed), panoramic)
     for view, (fov, pitch, _) in enumerate(scene["lenses"]):
         position, ahead = scene["cameras"][view].reshape(2, 2)
-        azimuths, _ = Lens(scene["photos"].shape[2:0:-1], fov, panoramic, pitch).directions(scene["clicks"][view])
+        azimuths, _ = Camera(scene["photos"].shape[2:0:-1], fov, pitch_deg=pitch, panoramic=panoramic).directions(
+            scene["clicks"][view]
+        )
         true = bearing_of(scene["places"][view] - position) - bearing_of(ahead - position)
         assert np.abs(wrap(azimuths - true)).max() < np.radians(1)
     assert scene["has_box"].all()
@@ -93,7 +96,7 @@ def test_model_labels_are_mostly_buildings():
     assert sum(right) >= 8
 
 
-@pytest.mark.parametrize("name", ["reader", "refiner"])
+@pytest.mark.parametrize("name", ["reader", "refiner", "box_head"])
 def test_the_matchers_small_networks_train(name, crosspin, imagery, tmp_path):
     assert (
         crosspin("train", imagery, "--network", name, "--iterations", 3, *small(imagery), "--out", tmp_path).status == 0

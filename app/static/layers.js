@@ -2,12 +2,14 @@
 
 import { button, byId, make, swatch } from "./dom.js";
 import { address } from "./server.js";
+import { settings } from "./settings.js";
 import { COLOURS, L, pin, placedPicture, shape, toLatLng } from "./viewer.js";
 
 const HEAT = "linear-gradient(90deg, #000004, #932667, #f98e09, #fcffa4)";
 const PICTURE = "linear-gradient(90deg, #6b8f4e, #b7a98c)";
 const STEP_MS = 700;
-export const BACKEND_COLOURS = { auto: "#00ff78", match: "#ffffff", ocgnet: "#ff8a00", recot: "#b28dff" };
+const PALETTE = ["#00ff78", "#ffffff", "#ff8a00", "#b28dff", "#00e6ff", "#ffe600"];
+export const backendColour = (name) => PALETTE[Object.keys(settings.backends).indexOf(name) % PALETTE.length];
 
 const boxCorners = ({ x1, y1, x2, y2 }) => [[x1, y1], [x2, y1], [x2, y2], [x1, y2]];
 
@@ -72,7 +74,7 @@ export class Layers {
       record.x1 !== null && { name: "Box", swatch: colour, on: true, draw: box },
       record.outline.length && { name: "Outline", swatch: COLOURS.frame, on: true, draw: outline },
       record.radius_m !== null && { name: "Error circle (90%)", swatch: COLOURS.click, on: true, draw: circle },
-      record.camera_x !== null && { name: "Camera, view and bearing", swatch: COLOURS.camera, on: true, draw: () => this.camera(record, point) },
+      record.bearing_deg !== null && { name: "Camera, view and bearing", swatch: COLOURS.camera, on: true, draw: () => this.camera(record, point) },
     ].filter(Boolean);
   }
 
@@ -136,12 +138,12 @@ export class Layers {
 
   otherEntries(others) {
     const drawn = ({ record }) => {
-      const colour = BACKEND_COLOURS[record.backend];
+      const colour = backendColour(record.backend);
       const dot = L.circleMarker(toLatLng(this.map.fromFile([record.x, record.y])), { radius: 4, color: colour, interactive: false });
       return record.x1 === null ? [dot] : [dot, shape(boxCorners(record).map(this.map.fromFile), colour)];
     };
     const placed = others.flatMap((other) => other.candidates?.slice(0, 1) ?? []).filter(({ record }) => record.x !== null);
-    const swatch = `linear-gradient(90deg, ${Object.values(BACKEND_COLOURS)})`;
+    const swatch = `linear-gradient(90deg, ${Object.keys(settings.backends).map(backendColour)})`;
     return placed.length ? [{ name: "Every backend's box", swatch, on: true, draw: () => placed.flatMap(drawn) }] : [];
   }
 }

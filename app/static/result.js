@@ -1,7 +1,7 @@
 // The result in words.
 
 import { button, byId, copyText, make, menu, statusBadge, swatch } from "./dom.js";
-import { BACKEND_COLOURS } from "./layers.js";
+import { backendColour } from "./layers.js";
 import { settings } from "./settings.js";
 
 const MEANINGS = {
@@ -25,7 +25,7 @@ export const addProblem = (message) => byId("result-note")?.replaceChildren(stat
 
 export function showResult({ answers, shown, candidate, point }, actions) {
   const [answer, { record, notations }] = [answers[shown], point];
-  const exports = menu(make("select", { id: "export", ariaLabel: "Export this point" }), "Export", { ...settings.pointFormats, ...settings.pictureFormats }, actions.export);
+  const exports = menu(make("select", { id: "export", ariaLabel: "Export this point" }), "Export", { ...settings.pointFormats, ...settings.evidenceFormats }, actions.export);
   const adding = record.x !== null && button("Add to points", actions.add, { className: "main" });
   const heading = [statusBadge(record), record.found_by !== "manual" && MEANINGS[record.status], make("span", { className: "gap" }), adding, exports];
   fill(
@@ -81,7 +81,7 @@ function comparison(answers, shown, actions) {
     const { candidates, seconds, problem } = answers[index];
     if (problem) return row("td", [name, problem]);
     const { record, notations } = candidates[0];
-    const choose = button([swatch(BACKEND_COLOURS[backend]), name], () => actions.show(index), { ariaPressed: String(index === shown) });
+    const choose = button([swatch(backendColour(backend)), name], () => actions.show(index), { ariaPressed: String(index === shown) });
     const place = notations.Decimal ?? (record.x === null ? "" : `${Math.round(record.x)}, ${Math.round(record.y)} px`);
     return row("td", [choose, statusBadge(record), percent(record.confidence), duration(seconds), place]);
   });

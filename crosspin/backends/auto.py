@@ -1,15 +1,71 @@
-"""What `auto` adds to the matcher: where the photo does not register, the networks get a say."""
+"""All of `auto`'s policy: the matcher answers, and where a drone photo does not register, the networks get a say."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from crosspin.backends.answer import Answer
+from crosspin.backends.match import AerialFit
+from crosspin.backends.network import NetworkBackend
+from crosspin.backends.protocol import Backend, Fit, Task
+
+logger = logging.getLogger(__name__)
 
 MOST_RUNNERS_UP = 4
 # Where a network is right the matcher nearly always finds something too, so its silence counts heavily against one.
 ODDS_WHERE_MATCHER_FAILS = 0.04
+# The share of clicks on a wrong map that may still get a guess, by where it comes from. Calibration sets the bars.
+MATCHER_FALSE_GUESSES, NETWORK_FALSE_GUESSES = 0.12, 0.02
+
+Networks = Callable[[], list[NetworkBackend]]  # They are loaded when first needed.
 
 
-def with_networks(matched: Answer, networks: list[Answer]) -> Answer:
+class Auto:
+    def __init__(self, matcher: Backend, networks: Networks) -> None:
+        self._matcher, self._networks = matcher, networks
+
+    def register(self, task: Task) -> Fit:
+        fit = self._matcher.register(task)
+        # From the ground, the networks are far behind the matcher.
+        if isinstance(fit, AerialFit) and not fit.overall.registered:
+            return _WithNetworks(fit, task, self._networks)
+        return fit
+
+    def describe(self, ground: bool) -> str:
+        members = [self._matcher] if ground else [self._matcher, *self._networks()]
+        return "; then ".join(member.describe(ground) for member in members)
+
+    def weights_name(self, ground: bool) -> str | None:
+        return self._matcher.weights_name(ground)
+
+
+class _WithNetworks(Fit):
+    def __init__(self, matched: AerialFit, task: Task, networks: Networks) -> None:
+        self._matched, self._task, self._networks = matched, task, networks
+
+    @property
+    def overall(self) -> Answer:
+        return self._matched.overall
+
+    def locate(self, click: np.ndarray) -> Answer:
+        logger.info("The photo did not register, so the networks are asked too")
+        matched = self._matched.locate(click)
+        fits = (network.fit(self._task, self._matched.searched, ground=False) for network in self._networks())
+        return _combined(matched, [fit.locate(click) for fit in fits])
+
+    def trace(self, corners: np.ndarray) -> Answer:
+        return self._matched.trace(corners)
+
+    def to_photo(self, place: np.ndarray) -> np.ndarray | None:
+        return self._matched.to_photo(place)
+
+    def footprint(self) -> np.ndarray | None:
+        return self._matched.footprint()
+
+
+def _combined(matched: Answer, networks: list[Answer]) -> Answer:
     networks = sorted(map(_doubted, networks), key=lambda answer: -(answer.confidence or 0))
     # The matcher has checked its pose against the whole photo, so its guess outranks a network's.
     if matched.point is not None or not _agree(*networks):

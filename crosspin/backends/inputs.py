@@ -1,35 +1,53 @@
 """Photos and references, opened once and known by their content."""
 
+import os
 from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from PIL import Image
 
 from crosspin.hints import Hints
+from crosspin.maps.memory import MemoryReference
 from crosspin.maps.reference import Reference
+from crosspin.photos.memory import Picture
 from crosspin.photos.photo import Photo, read_photo
 from crosspin.support.cache import Cache
 from crosspin.support.files import require_file
 from crosspin.support.identity import content_key
 
-CACHE_BYTES, OPEN_FILES = 150 << 20, 32
+CACHE_BYTES, OPEN_FILES = 100 << 20, 32
+
+PhotoSource: TypeAlias = str | os.PathLike | Image.Image | np.ndarray | Photo
+ReferenceSource: TypeAlias = str | os.PathLike | Image.Image | np.ndarray | Reference
 
 
 class Inputs:
     """Safe across threads."""
 
     def __init__(self) -> None:
-        self._files = Cache(CACHE_BYTES, OPEN_FILES)
+        self._opened = Cache(CACHE_BYTES, OPEN_FILES)
 
-    def open_photo(self, path: str | Path) -> tuple[str, Photo]:
-        """A key for its content, and the photo."""
-        file = Path(path)
-        require_file(file, "photo")
-        key = content_key(file)
-        return key, self._files.get(("photo", file.name, key), lambda: read_photo(file))
+    def open_photo(self, source: PhotoSource) -> Photo:
+        if isinstance(source, Photo):
+            return source
+        if not isinstance(source, str | os.PathLike):
+            picture = Picture.of(source, "photo")
+            return self._opened.get(("photo", picture.name, picture.identity), picture.to_photo)
+        require_file(file := Path(source), "photo")
+        return self._opened.get(("photo", file.name, content_key(file)), lambda: read_photo(file))
 
-    def open_reference(self, path: str | Path, hints: Hints) -> Reference:
+    def open_reference(self, source: ReferenceSource, hints: Hints) -> Reference:
+        if isinstance(source, Reference):
+            return source
+        if not isinstance(source, str | os.PathLike):
+            picture = Picture.of(source, "reference")
+            key: tuple = picture.name, picture.identity, hints.placement
+            return self._opened.get(key, lambda: MemoryReference(picture, hints.placement))
         # Imported here, so that the benchmark can run without rasterio.
         from crosspin.maps.file import FileReference, map_identity
         from crosspin.maps.raster import Raster
 
-        raster = Raster(Path(path))
+        raster = Raster(Path(source))
         key = raster.path.absolute(), map_identity(raster, hints.placement)
-        return self._files.get(key, lambda: FileReference(raster, hints.placement))
+        return self._opened.get(key, lambda: FileReference(raster, hints.placement))

@@ -1,14 +1,19 @@
 """OCGNet and ReCOT as backends. They give their own unaided answer, which is always a guess."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from crosspin.backends.answer import Answer, Evidence, Layer
-from crosspin.backends.prior import Prior
-from crosspin.backends.window import Window
+from crosspin.backends.answer import Answer
+from crosspin.backends.area import search_windows
+from crosspin.backends.prior import stated_view
+from crosspin.backends.protocol import Fit, Task
+from crosspin.backends.window import EmptyWindow, Window
+from crosspin.evidence import Evidence, Layer
 from crosspin.geo.transforms import apply, apply_to_box, pixel_centres, resize, scaling, size_of
 from crosspin.nets.checkpoint import Checkpoint
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
@@ -16,7 +21,7 @@ from crosspin.nets.inference import for_inference
 from crosspin.nets.on_tokens import OnTokens, locate
 from crosspin.nets.pixels import normalise
 from crosspin.nets.resolution import photo_size, reference_resolution
-from crosspin.nets.spec import FROZEN
+from crosspin.nets.spec import FROZEN, Spec
 from crosspin.nets.tiling import enlarge, tiles
 from crosspin.photos.photo import Photo
 from ocgnet import OCGNet, OCGNetOutput
@@ -41,13 +46,38 @@ class PreparedPhoto:
 
 
 class NetworkBackend:
-    def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, looks_from_ground: Callable[[Task], bool]) -> None:
         assert isinstance(checkpoint.network, OnTokens | OCGNet | ReCOT)
         self.checkpoint, self._device = checkpoint, device
         self._network = for_inference(checkpoint.network, device)
         self._frozen = checkpoint.spec.backbone == FROZEN
+        self._looks_from_ground = looks_from_ground
 
-    def encode_reference(self, window: Window) -> list[Tile]:
+    def register(self, task: Task) -> Fit:
+        """In the narrowest window that has data, since a network cannot tell that it missed."""
+        ground, (*narrower, widest) = self._is_from_ground(task), search_windows(task)
+        for window in narrower:
+            with suppress(EmptyWindow):
+                return self.fit(task, window, ground)
+        return self.fit(task, widest, ground)
+
+    def fit(self, task: Task, window: Window, ground: bool) -> Fit:
+        encoded = window.once(self, lambda: self._encode_reference(window))
+        photo = task.once((self, ground), None, lambda: self._prepare_photo(task.photo, ground))
+        return _NetworkFit(self._network, self.checkpoint.spec, encoded, photo, window)
+
+    def describe(self, ground: bool) -> str:
+        return self.checkpoint.description
+
+    def weights_name(self, ground: bool) -> str:
+        return self.checkpoint.name
+
+    def _is_from_ground(self, task: Task) -> bool:
+        if self._frozen or stated_view(task.photo, task.hints):
+            return self._looks_from_ground(task)
+        return task.prior.panoramic  # Judging the picture would need a backbone that this network has no other use for.
+
+    def _encode_reference(self, window: Window) -> list[Tile]:
         if self._frozen:
             tokens = window.tokens(self._device)
             cell, to_plane = PATCH, tokens.to_plane
@@ -70,22 +100,38 @@ class NetworkBackend:
             encoded.append(Tile(self._network.encode_reference(values), stop - start, to_plane @ scaling(1, start)))
         return encoded
 
-    def prepare_pair(self, window: Window, encoded: list[Tile], photo: Photo, prior: Prior) -> PreparedPhoto:
-        size = photo_size(self.checkpoint.spec, photo.size, prior.ground)
+    def _prepare_photo(self, photo: Photo, ground: bool) -> PreparedPhoto:
+        size = photo_size(self.checkpoint.spec, photo.size, ground)
         pictures = resize(photo.picture, size)[None]
         values = shared_dinov2(self._device)(pictures).float() if self._frozen else normalise(pictures, self._device)
-        return PreparedPhoto(self._network.prepare_photo(values), size / photo.size, prior.ground)
+        return PreparedPhoto(self._network.prepare_photo(values), size / photo.size, ground)
 
-    def locate(self, window: Window, encoded: list[Tile], pair: PreparedPhoto, click: np.ndarray) -> Answer:
-        clicks = torch.tensor(click[None] * pair.scale, dtype=torch.float32, device=self._device)
+
+@dataclass(frozen=True)
+class _NetworkFit(Fit):
+    """The encoded map and the prepared photo. It has no camera."""
+
+    network: OnTokens | OCGNet | ReCOT
+    spec: Spec
+    tiles: list[Tile]
+    photo: PreparedPhoto
+    window: Window
+
+    @property
+    def overall(self) -> Answer:
+        return Answer("guess", self.spec.network, ground=self.photo.ground)
+
+    def locate(self, click: np.ndarray) -> Answer:
+        pair, window = self.photo, self.window
+        clicks = torch.tensor(click[None] * pair.scale, dtype=torch.float32, device=pair.features[0].device)
         results = [
-            (*locate(self._network, tile.features, pair.features, clicks, pair.ground), tile) for tile in encoded
+            (*locate(self.network, tile.features, pair.features, clicks, pair.ground), tile) for tile in self.tiles
         ]
         output, votes, tile = max(
             results, key=lambda found: (found[0].likeness if found[1] is None else found[1]).max()
         )
 
-        spec, likelihood = self.checkpoint.spec, _array(output.likelihood)
+        spec, likelihood = self.spec, _array(output.likelihood)
         corners = np.clip(_array(output.boxes).reshape(2, 2), 0, tile.size)
         point = (
             _peak(likelihood) * tile.size / size_of(likelihood) if spec.guides.get("guided_boxes") else corners.mean(0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crosspin.errors import InputError
-from crosspin.geo.lens import Lens
+from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply
 from crosspin.hints import Hints
 from crosspin.maps.reference import Reference
@@ -27,9 +27,13 @@ class Prior:
     height: float | None = None
     heading_deg: float | None = None  # Clockwise from the plane's up.
     focal_length: float | None = None  # In the photo's pixels.
-    ground: bool = False
-    lens: Lens | None = None  # If the photo is from the ground. None for a panorama of unknown width.
+    # If the photo is from the ground: its camera, at the origin and facing up. None for a panorama of unknown width.
+    camera: Camera | None = None
     by_hand: bool = False  # The position is the user's, and so may be much better than a GPS fix.
+
+    @property
+    def panoramic(self) -> bool:
+        return self.camera is None or self.camera.panoramic
 
 
 def stated_view(photo: Photo, hints: Hints) -> str | None:
@@ -59,26 +63,26 @@ def gather_prior(photo: Photo, reference: Reference, hints: Hints) -> Prior:
         height=tags.relative_altitude_m if flying else None,
         heading_deg=None if heading is None else heading - reference.up_heading_deg,
         focal_length=focal_length,
-        lens=_lens(photo, hints),
+        camera=_ground_camera(photo, hints),
         by_hand=hints.camera_x is not None or hints.camera_lat is not None,
     )
 
 
-def _lens(photo: Photo, hints: Hints) -> Lens | None:
+def _ground_camera(photo: Photo, hints: Hints) -> Camera | None:
     size, tags, aspect = (photo.width, photo.height), photo.tags, photo.width / photo.height
     fov_deg = hints.fov_deg or tags.fov_deg
     if tags.is_panorama:
-        return Lens(size, fov_deg, True, tags.pitch_deg or 0) if fov_deg else None
+        return Camera(size, fov_deg, pitch_deg=tags.pitch_deg or 0, panoramic=True) if fov_deg else None
     if hints.fov_deg is not None and hints.fov_deg >= WIDEST_LENS_DEG:
-        return Lens(size, hints.fov_deg, True)
+        return Camera(size, hints.fov_deg, panoramic=True)
     # A 360° camera states the focal length of its fisheye, which is far shorter than any ordinary lens.
     ordinary = hints.fov_deg is not None or (tags.fov_deg or 360) < WIDEST_TAGGED_LENS_DEG
     if abs(aspect - 2) < 0.02 and not ordinary:
-        return Lens(size, 360, True)
+        return Camera(size, 360, panoramic=True)
     if fov_deg is None and aspect > WIDEST_FRAME_ASPECT:
         return None
     usual_deg = 2 * math.degrees(math.atan(photo.width / 2 / (USUAL_FOCAL_LENGTH * math.hypot(*size))))
-    return Lens(size, fov_deg or usual_deg, pitch_deg=tags.pitch_deg or 0)
+    return Camera(size, fov_deg or usual_deg, pitch_deg=tags.pitch_deg or 0)
 
 
 def _position(photo: Photo, reference: Reference, hints: Hints) -> tuple[float, float] | None:

@@ -1,46 +1,85 @@
-"""The three stages of a backend, and running them with the first two cached."""
+"""A backend registers a photo on a reference, which is costly. The fit that it returns answers clicks, which is not."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
 import numpy as np
-import torch
 
 from crosspin.backends.answer import Answer
 from crosspin.backends.prior import Prior
-from crosspin.backends.window import Window
-from crosspin.nets.checkpoint import Checkpoint
+from crosspin.backends.window import Window, Workspace
+from crosspin.hints import Hints
+from crosspin.maps.reference import Reference
 from crosspin.photos.photo import Photo
 
-
-class Backend(Hashable, Protocol):
-    """Stages keep no state, so visitors can share a backend."""
-
-    checkpoint: Checkpoint
-
-    def encode_reference(self, window: Window) -> Any:
-        """Once for each window of a reference."""
-
-    def prepare_pair(self, window: Window, encoded: Any, photo: Photo, prior: Prior) -> Any:
-        """Once for each photo and window."""
-
-    def locate(self, window: Window, encoded: Any, pair: Any, click: np.ndarray) -> Answer:
-        """Once for each click."""
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Question:
-    window: Window
-    photo: Photo
-    photo_key: Hashable
-    prior: Prior
-    click: np.ndarray
+class Task:
+    """One photo on one reference."""
 
-    @torch.inference_mode()
-    def ask(self, backend: Backend) -> Answer:
-        window = self.window
-        encoded = window.cache.get((backend, window.key), lambda: backend.encode_reference(window))
-        pair_key = (backend, window.key, self.photo_key, self.prior)
-        pair = window.cache.get(pair_key, lambda: backend.prepare_pair(window, encoded, self.photo, self.prior))
-        return backend.locate(window, encoded, pair, self.click)
+    photo: Photo
+    reference: Reference
+    hints: Hints
+    prior: Prior
+    workspace: Workspace = field(repr=False)
+
+    def once(self, owner: Hashable, window: Window | None, prepare: Callable[[], Value]) -> Value:
+        """`prepare`'s result, cached for this photo in this window."""
+        key = owner, window and window.key, self.photo.identity, self.prior
+        return self.workspace.pairs.get(key, prepare)
+
+
+class Fit(ABC):
+    """What a backend has made of a photo. It changes no state, so threads can share it."""
+
+    @property
+    @abstractmethod
+    def overall(self) -> Answer:
+        """Of the photo as a whole: its status, notes, viewpoint and evidence. It has no point."""
+
+    @abstractmethod
+    def locate(self, click: np.ndarray) -> Answer: ...
+
+    def trace(self, corners: np.ndarray) -> Answer:
+        """An answer whose outline is this (count, 2) polygon of the photo."""
+        note = "A shape is placed by the photo's camera, which is not known."
+        return Answer("not_found", self.overall.source, notes=(*self.overall.notes, note), ground=self.overall.ground)
+
+    def to_photo(self, place: np.ndarray) -> np.ndarray | None:
+        """The pixel that shows a place of the plane."""
+        return None
+
+    def footprint(self) -> np.ndarray | None:
+        """(count, 2): the part of the plane that the photo shows."""
+        return None
+
+
+@dataclass(frozen=True)
+class NoFit(Fit):
+    """Every click is `not_found`, for one reason."""
+
+    source: str
+    reason: str
+    ground: bool = False
+
+    @property
+    def overall(self) -> Answer:
+        return Answer("not_found", self.source, notes=(self.reason,), ground=self.ground)
+
+    def locate(self, click: np.ndarray) -> Answer:
+        return self.overall
+
+
+class Backend(Protocol):
+    """It keeps no state, so visitors can share it."""
+
+    def register(self, task: Task) -> Fit: ...
+
+    def describe(self, ground: bool) -> str:
+        """Which networks and weights it runs for such a view, in plain words."""
+
+    def weights_name(self, ground: bool) -> str | None: ...

@@ -1,6 +1,7 @@
 """A backend's answer, put into the reference file's pixels, WGS84 and words."""
 
 import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import cv2
@@ -9,28 +10,68 @@ from numpy.typing import ArrayLike
 
 from crosspin.backends.answer import Answer, Viewpoint
 from crosspin.backends.prior import Prior
+from crosspin.geo.camera import Camera
+from crosspin.geo.polygons import area
 from crosspin.geo.transforms import apply, apply_to_box, bounds, corners
 from crosspin.location import Location
 from crosspin.maps.reference import Reference
 
 
+@dataclass(frozen=True)
+class CameraPose:
+    """Where a photo was taken from, as it was estimated. What the reference cannot tell is None."""
+
+    x: float  # In the reference's pixels.
+    y: float
+    lat: float | None
+    lon: float | None
+    height_m: float | None  # Above the ground that it sees.
+    error_m: float | None  # The standard deviation of its position, along each axis.
+    heading_deg: float  # Clockwise from north, or from up on a plain picture.
+    pitch_deg: float  # -90 looks straight down.
+    roll_deg: float
+    fov_deg: float
+    model: Camera = field(repr=False, compare=False)  # In the reference's plane.
+
+
+def camera_pose(viewpoint: Viewpoint, reference: Reference) -> CameraPose:
+    camera, scaled = viewpoint.camera, reference.metres_per_pixel
+    x, y = pixel = apply(reference.to_file, camera.position[:2])
+    lon, lat = to_lonlat(reference, pixel) or (None, None)
+    height_m, error_m = (
+        round(float(value), 1) if scaled else None for value in (camera.position[2], viewpoint.position_error)
+    )
+    heading, pitch, roll, fov = (
+        round(float(angle), 1)
+        for angle in (
+            (camera.heading_deg + reference.up_heading_deg) % 360,
+            camera.pitch_deg,
+            camera.roll_deg,
+            camera.fov_deg,
+        )
+    )
+    return CameraPose(
+        round(float(x), 2), round(float(y), 2), lat, lon, height_m, error_m, heading, pitch, roll, fov, camera
+    )
+
+
 def report(
-    answer: Answer, reference: Reference, prior: Prior, click: np.ndarray | None, provenance: dict[str, Any]
+    answer: Answer, reference: Reference | None, prior: Prior, click: np.ndarray | None, provenance: dict[str, Any]
 ) -> Location:
     values = dict(provenance)
     if click is not None:
         values["click_x"], values["click_y"] = click.tolist()
     notes = list(answer.notes)
-    if prior.position is not None and not reference.contains(prior.position):
+    if reference and prior.position is not None and not reference.contains(prior.position):
         notes.append("The camera position of the photo is off this map.")
-    if answer.point is not None:
+    if reference and answer.point is not None:
         values |= _pixels(answer, reference)
-        values["lon"], values["lat"] = _lonlat(reference, (values["x"], values["y"])) or (None, None)
+        values["lon"], values["lat"] = to_lonlat(reference, (values["x"], values["y"])) or (None, None)
         georeference = reference.georeference
         notes.append(georeference.caveat if georeference else reference.why_no_coordinates)
         if answer.radius is not None and reference.metres_per_pixel:
             values["radius_m"] = math.ceil(10 * (answer.radius + (georeference.error_m if georeference else 0))) / 10
-    if answer.viewpoint is not None:
+    if reference and answer.viewpoint is not None:
         values |= _camera(answer.viewpoint, answer.point, reference)
     return Location(
         status=answer.status,
@@ -60,32 +101,27 @@ def _pixels(answer: Answer, reference: Reference) -> dict[str, Any]:
         return values
     box = np.clip(box, 0, (reference.width, reference.height) * 2)
     shape = corners(box) if answer.outline is None else outline
-    values["footprint"] = tuple(map(tuple, _lonlat(reference, shape)))
+    values["footprint"] = tuple(map(tuple, to_lonlat(reference, shape)))
     if reference.metres_per_pixel:
-        sides = cv2.minAreaRect(
-            np.asarray(apply(reference.to_plane, shape - shape[0]) - reference.to_plane[:2, 2], np.float32)
-        )[1]
+        offsets = apply(reference.to_plane, shape) - answer.point
+        sides = cv2.minAreaRect(offsets.astype(np.float32))[1]
         values["length_m"], values["width_m"] = round(max(sides), 1), round(min(sides), 1)
+        values["area_m2"] = None if answer.outline is None else round(area(offsets), 1)
     return values | dict(zip(("x1", "y1", "x2", "y2"), box.round(2).tolist(), strict=True))
 
 
-def _lonlat(reference: Reference, pixels: ArrayLike) -> list:
+def to_lonlat(reference: Reference, pixels: ArrayLike) -> list:
     """Empty without a georeference, or where a pixel is not on Earth."""
     lonlat = reference.georeference.to_lonlat(pixels) if reference.georeference else np.array([np.nan])
     return lonlat.round(8).tolist() if np.isfinite(lonlat).all() else []
 
 
 def _camera(viewpoint: Viewpoint, point: np.ndarray | None, reference: Reference) -> dict[str, Any]:
-    pixel = apply(reference.to_file, viewpoint.position)
-    values: dict[str, Any] = {
-        "heading_deg": round((viewpoint.heading_deg + reference.up_heading_deg) % 360, 1),
-        "bearing_deg": round((viewpoint.bearing_deg + reference.up_heading_deg) % 360, 1),
-        "fov_deg": round(viewpoint.fov_deg, 1),
-        "bearing_error_deg": round(viewpoint.bearing_error_deg, 1),
-    }
-    values["camera_x"], values["camera_y"] = pixel.round(2).tolist()
-    values["camera_lon"], values["camera_lat"] = _lonlat(reference, pixel) or (None, None)
-    if reference.metres_per_pixel:
-        values["camera_error_m"] = round(float(viewpoint.position_error), 1)
-        values["range_m"] = None if point is None else round(math.dist(point, viewpoint.position), 1)
+    pose = vars(camera_pose(viewpoint, reference))
+    values = {name if name.endswith("_deg") else f"camera_{name}": pose[name] for name in pose.keys() - {"model"}}
+    if viewpoint.bearing_deg is not None and viewpoint.bearing_error_deg is not None:
+        values["bearing_deg"] = round((viewpoint.bearing_deg + reference.up_heading_deg) % 360, 1)
+        values["bearing_error_deg"] = round(viewpoint.bearing_error_deg, 1)
+    if reference.metres_per_pixel and point is not None:
+        values["range_m"] = round(math.dist(point, viewpoint.camera.position[:2]), 1)
     return values

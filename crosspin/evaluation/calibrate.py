@@ -2,19 +2,25 @@
 
 import math
 import tempfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
 
+from crosspin.backends.auto import MATCHER_FALSE_GUESSES, NETWORK_FALSE_GUESSES
+from crosspin.backends.ground import GroundConfig
+from crosspin.backends.match import MatchConfig
+from crosspin.backends.match.score import MEASURES, weighted_score
+from crosspin.backends.tuning import stored_config
 from crosspin.errors import CheckpointError, InputError
 from crosspin.evaluation.metrics import WRONG_BEYOND_M, Outcome
 from crosspin.evaluation.run import evaluate
 from crosspin.hints import NETWORKS
 from crosspin.locator import Locator
 from crosspin.nets.calibration import Calibration
-from crosspin.nets.checkpoint import load_checkpoint, save_checkpoint
+from crosspin.nets.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from crosspin.nets.spec import Spec
 from crosspin.training.data.imagery import Source
 from crosspin.training.data.labelling import label_sites
 from crosspin.training.data.rendered_cases import render_cases, render_ground_cases
@@ -23,16 +29,18 @@ from crosspin.training.data.street_scenes import has_streets
 SEED = 1
 POSE_RIGHT_WITHIN_M = 25
 RADIUS_COVERS = 0.9
-# The share of clicks on a wrong map that may still get a guess from `auto`, by where the guess comes from.
-MATCHER_FALSE_GUESSES, NETWORK_FALSE_GUESSES = 0.12, 0.02
+# Of the poses that are wrong, this share stays below the agreement that registering takes.
+WRONG_POSES_BARRED = 0.99
 
 
 def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None, cache: Path | None) -> Calibration:
     """Store the calibration in the checkpoint, whose weights stay as they are."""
     checkpoint = load_checkpoint(path)
     spec = checkpoint.spec
-    if spec.origin != "crosspin" or spec.network == "refiner":
-        raise CheckpointError(f"{path.name} cannot be calibrated: it is the refiner, or is not Crosspin's own file.")
+    if spec.origin != "crosspin" or spec.network in ("refiner", "box_head"):
+        raise CheckpointError(
+            f"{path.name} cannot be calibrated: it makes no claim by itself, or is not Crosspin's own file."
+        )
     with tempfile.TemporaryDirectory() as scratch:
         folder, views = Path(scratch), spec.training.get("views", ["drone"])
         save_checkpoint(folder / "raw.safetensors", replace(spec, calibration=Calibration()), checkpoint.network)
@@ -45,29 +53,49 @@ def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None
         if not cases:
             raise InputError(f"{path.name} knows ground views, and no held-out place has the buildings to render them.")
         outcomes = [outcome for outcome in evaluate(locator, cases) if outcome.location.measures]
-    calibration = fit_calibration(spec.network, outcomes)
-    save_checkpoint(path, replace(spec, calibration=calibration), checkpoint.network)
-    return calibration
+    fitted = fit_calibration(checkpoint, outcomes)
+    save_checkpoint(path, fitted, checkpoint.network)
+    return fitted.calibration
 
 
-def fit_calibration(network: str, outcomes: list[Outcome]) -> Calibration:
+def fit_calibration(checkpoint: Checkpoint, outcomes: list[Outcome]) -> Spec:
+    """The checkpoint's spec with its calibration, and for a matcher with the whole config that this holds for."""
+    spec = checkpoint.spec
     aerial, ground = ([one for one in outcomes if one.location.view == view] for view in ("drone", "ground"))
-    if network == "reader":
+    if spec.network == "reader":
         claims = {"ground": _fit_logistic(ground, ("mass", "looseness", "placed"))}
-        return Calibration(claims, radius_per_spread=_radius_per_spread(ground))
-    if network in NETWORKS:
+        calibration = Calibration(claims, radius_per_spread=_radius_per_spread(ground))
+        return replace(spec, calibration=calibration, config=asdict(stored_config(GroundConfig, checkpoint)))
+    if spec.network in NETWORKS:
         claims = {claim: _fit_logistic(part) for claim, part in (("answer", aerial), ("ground", ground)) if part}
-        return Calibration(claims, _floor(claims, aerial, NETWORK_FALSE_GUESSES))
+        return replace(spec, calibration=Calibration(claims, _floor(claims, aerial, NETWORK_FALSE_GUESSES)))
+    config, calibration = _fit_matcher(stored_config(MatchConfig, checkpoint), aerial)
+    return replace(spec, calibration=calibration, config=asdict(config))
 
+
+def _fit_matcher(config: MatchConfig, outcomes: list[Outcome]) -> tuple[MatchConfig, Calibration]:
+    """All that decides `verified`: the score's weights, the least agreement, the probabilities and the radius."""
+    fitted = _fit_logistic(outcomes, MEASURES, POSE_RIGHT_WITHIN_M)
+    weights = {name: fitted[name] for name in MEASURES}
+    wrong = [one.location.measures["agreement"] for one in outcomes if not _is_right(one, POSE_RIGHT_WITHIN_M)]
+    agreement = round(float(np.quantile(wrong, WRONG_POSES_BARRED)), 3) if wrong else config.registered_agreement
+
+    outcomes = [_rescored(outcome, weights) for outcome in outcomes]
     claims = {
-        "pose": _fit_logistic(aerial, ("merit",), POSE_RIGHT_WITHIN_M),
-        "answer": _fit_logistic(aerial, ("merit", "looseness")),
+        "pose": {"bias": fitted["bias"], "score": 1.0},
+        "answer": _fit_logistic(outcomes, ("score", "looseness")),
     }
-    chances = (Calibration(claims).probability("pose", outcome.location.measures) or 0 for outcome in aerial)
-    sure = [outcome for outcome, chance in zip(aerial, chances, strict=True) if chance >= RADIUS_COVERS]
-    return Calibration(
-        claims, _floor({"answer": claims["pose"]}, aerial, MATCHER_FALSE_GUESSES), _radius_per_spread(sure)
+    chances = (Calibration(claims).probability("pose", outcome.location.measures) or 0 for outcome in outcomes)
+    sure = [outcome for outcome, chance in zip(outcomes, chances, strict=True) if chance >= RADIUS_COVERS]
+    floor = _floor({"answer": claims["pose"]}, outcomes, MATCHER_FALSE_GUESSES)
+    return replace(config, score_weights=weights, registered_agreement=agreement), Calibration(
+        claims, floor, _radius_per_spread(sure)
     )
+
+
+def _rescored(outcome: Outcome, weights: dict[str, float]) -> Outcome:
+    measures = outcome.location.measures | {"score": weighted_score(outcome.location.measures, weights)}
+    return replace(outcome, location=replace(outcome.location, measures=measures))
 
 
 def _radius_per_spread(outcomes: list[Outcome]) -> float | None:
@@ -86,12 +114,16 @@ def _error_m(outcome: Outcome) -> float:
     return math.inf if outcome.error_m is None else outcome.error_m
 
 
+def _is_right(outcome: Outcome, within_m: float) -> bool:
+    return _error_m(outcome) <= within_m or outcome.in_box
+
+
 def _fit_logistic(
     outcomes: list[Outcome], names: tuple[str, ...] = (), within_m: float = WRONG_BEYOND_M
 ) -> dict[str, float]:
     """Of being this near, or on the object; from the named measures, or else from all."""
     names = names or tuple(outcomes[0].location.measures)
-    right = [_error_m(outcome) <= within_m or outcome.in_box for outcome in outcomes]
+    right = [_is_right(outcome, within_m) for outcome in outcomes]
     values = np.array([[outcome.location.measures[name] for name in names] for outcome in outcomes])
     mean, deviation = values.mean(0), values.std(0) + 1e-9
 

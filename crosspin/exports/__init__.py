@@ -35,8 +35,9 @@ POINT_FORMATS = {
     ".zip": PointFormat("TAK data package", to_data_package, places_only=True),
     ".cot": PointFormat("Cursor-on-Target", to_cot, places_only=True),
 }
-PICTURE_FORMATS = {".png": "Figure (PNG)", ".tif": "Layer (GeoTIFF)", ".tiff": ""}  # Of one result.
-FORMATS = (*POINT_FORMATS, *PICTURE_FORMATS)
+# Of one result's evidence. The page offers those with a title.
+EVIDENCE_FORMATS = {".png": "Figure (PNG)", ".tif": "Layer (GeoTIFF)", ".tiff": "", ".npz": "Evidence (NumPy)"}
+FORMATS = (*POINT_FORMATS, *EVIDENCE_FORMATS)
 
 
 def check_destination(path: Path, inputs: Iterable[Path] = (), formats: Iterable[str] = FORMATS) -> None:
@@ -63,8 +64,7 @@ def export(locations: Location | Iterable[Location], path: str | Path, layer: st
     `layer` names the evidence to show in a .png or to write as a .tif.
     """
     path, listed = Path(path), [locations] if isinstance(locations, Location) else list(locations)
-    sources = {location.sources for location in listed if location.sources}
-    check_destination(path, (file for source in sources for file in (source.photo, source.reference)))
+    check_destination(path, {file for location in listed if location.sources for file in location.sources.files})
     suffix = path.suffix.lower()
     with writing(path):
         if suffix == ".gpkg" and is_database(path):
@@ -79,7 +79,7 @@ def export(locations: Location | Iterable[Location], path: str | Path, layer: st
 
 def encode(locations: Sequence[Location], suffix: str, layer: str | None = None) -> bytes:
     """The content of a new file."""
-    if suffix in PICTURE_FORMATS:
+    if suffix in EVIDENCE_FORMATS:
         from crosspin.exports.pictures import to_picture  # Slow to import, and seldom needed.
 
         return to_picture(locations, suffix, layer)

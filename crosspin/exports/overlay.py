@@ -5,8 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from crosspin.backends.answer import Layer
-from crosspin.geo.lens import towards
+from crosspin.evidence import Layer
+from crosspin.geo.bearings import towards
 from crosspin.geo.transforms import apply, bounds, corners, size_of, warp
 from crosspin.location import Location
 from crosspin.maps.reference import Reference
@@ -31,7 +31,7 @@ def view_box(reference: Reference, location: Location) -> np.ndarray:
     if location.x is None:
         return searched
     pixels = [(location.x, location.y), *(corners(location.box) if location.box else ())]
-    pixels += [] if location.camera_x is None else [(location.camera_x, location.camera_y)]
+    pixels += [] if location.bearing_deg is None else [(location.camera_x, location.camera_y)]
     shown = apply(reference.to_plane, np.array(pixels))
     extent = bounds(shown if evidence is None or evidence.footprint is None else np.vstack([shown, evidence.footprint]))
     half = max(0.6 * (extent[2:] - extent[:2]).max(), 0.2 * (searched[2:] - searched[:2]).min())
@@ -61,7 +61,7 @@ def draw_map(reference: Reference, location: Location, layer: Layer | None, side
         return picture
 
     colour, point = COLOURS[location.status], apply(from_file, np.array([location.x, location.y]))
-    if location.camera_x is not None:
+    if location.bearing_deg is not None:
         camera = apply(from_file, np.array([location.camera_x, location.camera_y]))
         _line(picture, np.array([camera, point]), CYAN)
         _dot(picture, camera, CYAN)

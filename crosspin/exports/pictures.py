@@ -1,4 +1,4 @@
-"""One result as a figure for a report, or a layer of its evidence as a GeoTIFF."""
+"""One result's evidence: as a figure for a report, one layer as a GeoTIFF, or all of it as arrays."""
 
 import io
 import textwrap
@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from crosspin.backends.answer import Layer
 from crosspin.backends.inputs import Inputs
 from crosspin.errors import InputError
+from crosspin.evidence import Layer
 from crosspin.exports import overlay
 from crosspin.geo.notation import to_utm, utm_crs
 from crosspin.geo.transforms import apply, apply_to_box, corners, resize, scaling, size_of, warp
@@ -26,6 +26,8 @@ LEAST_LAYER_SIDE = 256
 def to_picture(locations: Sequence[Location], suffix: str, layer_name: str | None) -> bytes:
     if len(locations) != 1 or not (sources := locations[0].sources) or not (evidence := locations[0].evidence):
         raise InputError(f"A {suffix} shows one result with its evidence, as `locate` gives it.")
+    if suffix == ".npz":
+        return evidence.to_npz()
     location, inputs = locations[0], Inputs()
     reference = inputs.open_reference(sources.reference, sources.hints)
     layers = {layer.name.lower(): layer for layer in evidence.layers}
@@ -63,9 +65,10 @@ def _geotiff(location: Location, reference: Reference, layer: Layer) -> bytes:
 
 def _figure(location: Location, inputs: Inputs, reference: Reference, layer: Layer | None) -> bytes:
     assert location.sources is not None
-    photo = inputs.open_photo(location.sources.photo)[1]
+    photo = inputs.open_photo(location.sources.photo)
     shown = resize(photo.picture, photo.size * min(HEIGHT / photo.height, 2 * HEIGHT / photo.width))
-    overlay.mark_click(shown, np.array([location.click_x, location.click_y]) * size_of(shown) / photo.size)
+    if location.click_x is not None:
+        overlay.mark_click(shown, np.array([location.click_x, location.click_y]) * size_of(shown) / photo.size)
     mapped = overlay.draw_map(reference, location, layer, HEIGHT)
     width = shown.shape[1] + mapped.shape[1] + 3 * MARGIN
     title, details = _caption(location)
@@ -90,8 +93,9 @@ def _caption(location: Location) -> tuple[str, str]:
         title += f": pixel {location.x:.0f}, {location.y:.0f}"
     if location.radius_m is not None:
         title += f", within {location.radius_m:g} m (90%)"
+    clicked = "" if location.click_x is None else f", clicked at {location.click_x:.0f}, {location.click_y:.0f}"
     return title, (
-        f"{location.photo}, clicked at {location.click_x:.0f}, {location.click_y:.0f}, on {location.reference}. "
+        f"{location.photo}{clicked}, on {location.reference}. "
         f"Found by {location.found_by}"
         + (f" ({location.checkpoint})" if location.checkpoint else "")
         + f". {location.message}"

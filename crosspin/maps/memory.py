@@ -5,21 +5,22 @@ import numpy as np
 from crosspin.geo.transforms import resize, size_of
 from crosspin.hints import Placement
 from crosspin.maps.reference import Reference
-from crosspin.support.identity import KEY_LENGTH, fingerprint, pixels_key
+from crosspin.photos.memory import Picture
+from crosspin.photos.orientation import to_upright
+from crosspin.support.identity import KEY_LENGTH, fingerprint
 
 
 class MemoryReference(Reference):
-    """`picture` is RGB bytes. Without `bounds` it needs no GIS libraries, so training and benchmarks can use it."""
+    """Without `bounds` it needs no GIS libraries, so training and benchmarks can use it."""
 
-    def __init__(self, name: str, picture: np.ndarray, placement: Placement, valid: np.ndarray | None = None) -> None:
-        width, height = size_of(picture).tolist()
-        self._picture, self._valid = picture, valid
-        identity = fingerprint((pixels_key(picture), valid is None or pixels_key(valid), placement), KEY_LENGTH)
-        super().__init__(name, (width, height), identity, placement)
+    def __init__(self, picture: Picture, placement: Placement) -> None:
+        self._colours, self._valid = picture.to_rgb()
+        self.nbytes = self._colours.nbytes + self._valid.nbytes  # For caches' budgets.
+        width, height = size_of(self._colours).tolist()
+        identity = fingerprint((picture.identity, placement), KEY_LENGTH)
+        upright = to_upright(picture.metadata.orientation, (width, height))
+        super().__init__(picture.name, (width, height), identity, placement, to_upright=upright)
 
     def read_pixels(self, start: np.ndarray, span: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         window = np.s_[start[1] : start[1] + span[1], start[0] : start[0] + span[0]]
-        colours = resize(self._picture[window], size)
-        if self._valid is None:
-            return colours, np.ones(colours.shape[:2], bool)
-        return colours, resize(self._valid[window].astype(np.uint8), size) > 0
+        return resize(self._colours[window], size), resize(self._valid[window].view(np.uint8), size) > 0

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from crosspin.nets.spec import BACKBONE_TITLES, FROZEN, Network, Spec
 from crosspin.support.bundled import CHECKPOINTS
 from crosspin.support.files import Utf8Alias, as_text, write_whole
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TITLES = {"ocgnet": "OCGNet", "recot": "ReCOT", "match": "The geometric matcher", "reader": "The ground matcher"}
 
 
@@ -30,6 +31,10 @@ class Checkpoint:
     network: Network
 
     @property
+    def name(self) -> str:
+        return as_text(self.path.name)
+
+    @property
     def description(self) -> str:
         """Which network, configuration and weights these are, in plain words."""
         spec = self.spec
@@ -37,11 +42,9 @@ class Checkpoint:
         if self.path.resolve().parent == CHECKPOINTS:
             weights = "Crosspin's own weights, not the papers'"
         else:
-            weights = f"weights from {as_text(self.path.name)}" + (
-                ", in the authors' layout" if spec.origin == "official" else ""
-            )
+            weights = f"weights from {self.name}" + (", in the authors' layout" if spec.origin == "official" else "")
         configuration = "bundled" if spec.backbone == FROZEN else "paper"
-        title = "DetGeo" if is_detgeo else TITLES[spec.network]
+        title = "DetGeo" if is_detgeo else TITLES.get(spec.network, spec.network)
         return f"{title}, {configuration} configuration ({BACKBONE_TITLES[spec.backbone]}), with {weights}"
 
 
@@ -83,7 +86,9 @@ def _read_ours(path: Path) -> tuple[Spec, dict[str, Tensor]]:
                 raise CheckpointError(f"{path.name} has format version {version}; update Crosspin to open it.")
             header["calibration"] = Calibration(**header.get("calibration", {}))
             spec, weights = Spec(**header), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            return spec, _from_version_1(spec, weights) if version == 1 else weights
+            if version < 2:
+                weights = _from_version_1(spec, weights)
+            return (_scores_for_merits(spec), with_current_names(weights)) if version < 3 else (spec, weights)
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise CheckpointError(f"{path.name} is damaged, or is not a Crosspin checkpoint.") from error
 
@@ -93,6 +98,20 @@ def _from_version_1(spec: Spec, weights: dict[str, Tensor]) -> dict[str, Tensor]
     if spec.backbone != FROZEN or spec.network not in NETWORKS:
         return weights
     return {f"core.{name}".replace("core.backbone.encoder.", "descriptor."): value for name, value in weights.items()}
+
+
+def with_current_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Up to version 2, the box head was `extent`."""
+    return {re.sub(r"^extent\.", "box_head.", name): value for name, value in weights.items()}
+
+
+def _scores_for_merits(spec: Spec) -> Spec:
+    """Up to version 2, the matcher's score was `merit`."""
+    claims = {
+        claim: {name.replace("merit", "score"): weight for name, weight in weights.items()}
+        for claim, weights in spec.calibration.claims.items()
+    }
+    return replace(spec, calibration=replace(spec.calibration, claims=claims))
 
 
 def _check_fit(path: Path, wanted: dict[str, Tensor], found: dict[str, Tensor]) -> None:

@@ -76,14 +76,17 @@ class FrozenDinov2:
         tokens = F.layer_norm(tokens[:, 1:], (CHANNELS,), *self._norm, eps=1e-6)
         return tokens.view(batch, rows, columns, CHANNELS).permute(0, 3, 1, 2)
 
+    def encode_tile(self, picture: np.ndarray) -> Tensor:
+        if picture.any():
+            return self(picture[None])
+        rows, columns = len(picture) // PATCH, picture.shape[1] // PATCH  # Maps often have wide margins without data.
+        return torch.zeros(1, CHANNELS, rows, columns, dtype=self.dtype, device=self.device)
+
     def encode_large(self, picture: np.ndarray, progress: Callable[[float], None] = lambda done: None) -> Tensor:
         """One picture of any size, at a cost that grows only as its area: (1, 384, rows, columns) in float32."""
 
         def encode(down: slice, across: slice) -> Tensor:
-            crop = picture[enlarge(down, PATCH), enlarge(across, PATCH)]
-            if not crop.any():  # Maps often have wide margins without data.
-                return torch.zeros(1, CHANNELS, len(crop) // PATCH, crop.shape[1] // PATCH, device=self.device)
-            return self(crop[None])
+            return self.encode_tile(picture[enlarge(down, PATCH), enlarge(across, PATCH)])
 
         return blend(tiles(picture.shape[0] // PATCH, picture.shape[1] // PATCH, WINDOW, OVERLAP), encode, progress)
 

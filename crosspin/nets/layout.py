@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from crosspin.nets.descriptor import SHARPNESS
+from crosspin.nets.odds import robust_log_odds_
 
 RINGS = ((0.0, 1), (2.0, 6), (4.0, 10), (6.5, 12))  # Radius in photo cells, and points.
 TURNS = 24
@@ -42,9 +43,9 @@ def layout_votes(photo: Tensor, reference: Tensor, clicks: Tensor) -> Tensor:
     described = F.grid_sample(photo.float(), spots[:, None], padding_mode="border", align_corners=False)[:, :, 0]
     cosines = (F.normalize(described, dim=1).mT @ F.normalize(reference, dim=1).flatten(2)).float()
     odds = ((TEMPERING * SHARPNESS * cosines).softmax(-1) * rows * columns).unflatten(-1, (rows, columns))
-    # Tilt and height move the outer points a little. Half of each belief is kept for "changed or hidden".
+    # Tilt and height move the outer points a little.
     odds[:, 1:] = (odds[:, 1:] + F.avg_pool2d(odds[:, 1:], 3, 1, 1)) / 2
-    beliefs = F.pad((0.5 * odds + 0.5).log(), (MARGIN,) * 4, value=math.log(0.6)) * seen[..., None, None]
+    beliefs = F.pad(robust_log_odds_(odds), (MARGIN,) * 4, value=math.log(0.6)) * seen[..., None, None]
 
     # In a flattened grid, a shifted copy is one run of memory.
     width = columns + 2 * MARGIN

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
+from crosspin.nets.box_head import BoxHead, consensus
 from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.dinov2 import PATCH
-from crosspin.nets.extent import Extent, consensus
 from crosspin.nets.layout import layout_votes
 from ocgnet import OCGNet, OCGNetOutput
 from recot import ReCOT, ReCOTOutput
@@ -28,12 +28,12 @@ class OnTokens(nn.Module):
     def __init__(self, core: OCGNet | ReCOT, descriptor: Descriptor, guides: Guides) -> None:
         super().__init__()
         self.core, self.descriptor = core, descriptor
-        self.extent = Extent() if guides.guided_boxes else None
+        self.box_head = BoxHead() if guides.guided_boxes else None
         self.log_vote_gain = nn.Parameter(torch.tensor(math.log(10))) if guides.layout_votes else None
 
     def encode_reference(self, tokens: Tensor) -> Features:
         described = self.descriptor(tokens)
-        proposals = described[:, :0] if self.extent is None else self.extent(tokens)
+        proposals = described[:, :0] if self.box_head is None else self.box_head(tokens)
         return described, proposals, *self.core.encode_reference(described)
 
     def prepare_photo(self, tokens: Tensor) -> Features:
@@ -58,7 +58,7 @@ def locate(
         votes = network.votes(reference, photo, clicks, ground)
         if votes is not None and network.log_vote_gain is not None:
             prior = network.log_vote_gain.exp() * votes
-        proposals = None if network.extent is None else reference[1]
+        proposals = None if network.box_head is None else reference[1]
         reference, photo = reference[2:], photo[1:]
     voting = None if network.training else proposals
     if isinstance(core, OCGNet):

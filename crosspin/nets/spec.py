@@ -6,12 +6,14 @@ from typing import Any
 import ocgnet
 import recot
 from crosspin.hints import NETWORKS
+from crosspin.nets.box_head import BoxHead
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.descriptor import Descriptor, DescriptorConfig
 from crosspin.nets.dinov2 import PATCH
+from crosspin.nets.guided_head import GuidedHead
 from crosspin.nets.on_tokens import Guides, OnTokens
-from crosspin.nets.reader import Reader
 from crosspin.nets.refiner import Refiner
+from crosspin.nets.semantic_head import SemanticHead
 
 FROZEN = "dinov2-small"
 BACKBONE_TITLES = {
@@ -20,12 +22,17 @@ BACKBONE_TITLES = {
     "convnext-tiny": "ConvNeXt-Tiny and DarkNet-53",
     "swin-tiny": "Swin-T",
 }
-Network = OnTokens | ocgnet.OCGNet | recot.ReCOT | Descriptor | Refiner | Reader
+Network = OnTokens | ocgnet.OCGNet | recot.ReCOT | Descriptor | Refiner | SemanticHead | BoxHead
+HEADS: dict[str, type[Refiner | SemanticHead | BoxHead]] = {
+    "refiner": Refiner,
+    "reader": SemanticHead,
+    "box_head": BoxHead,
+}
 
 
 @dataclass(frozen=True)
 class Spec:
-    network: str  # ocgnet, recot, or the matcher's three: match (its descriptor), refiner and reader.
+    network: str  # ocgnet, recot, or the matcher's own: match (its descriptor), refiner, reader and box_head.
     backbone: str
     config: dict[str, Any] = field(default_factory=dict)
     descriptor: dict[str, Any] = field(default_factory=dict)  # On the frozen backbone only.
@@ -41,8 +48,8 @@ class Spec:
 
     def build(self) -> Network:
         """The network, with untrained weights."""
-        if self.network in ("refiner", "reader"):
-            return Refiner() if self.network == "refiner" else Reader()
+        if self.network in HEADS:
+            return HEADS[self.network]()
         descriptor = Descriptor(DescriptorConfig(**self.descriptor)) if self.backbone == FROZEN else None
         guides = Guides(**self.guides)
         if self.network == "match" and descriptor:
@@ -51,7 +58,8 @@ class Spec:
             config = ocgnet.OCGNetConfig(**self.config)
             if descriptor:
                 backbone = ocgnet.FeatureBackbone(descriptor.config.width, PATCH)
-                return OnTokens(ocgnet.OCGNet(config, backbone, guides.guided_boxes), descriptor, guides)
+                head = GuidedHead(config.width, PATCH) if guides.guided_boxes else None
+                return OnTokens(ocgnet.OCGNet(config, backbone, head), descriptor, guides)
             if self.backbone in ("resnet18", "convnext-tiny"):
                 return ocgnet.OCGNet(config, ocgnet.PaperBackbone(convnext=self.backbone == "convnext-tiny"))
         if self.network == "recot":

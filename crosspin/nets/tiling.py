@@ -10,10 +10,10 @@ from torch import Tensor
 
 def tiles(rows: int, columns: int, largest: int, overlap: int) -> list[tuple[slice, slice]]:
     """As few tiles as will do, all of one size."""
-    return list(product(_spans(rows, largest, overlap), _spans(columns, largest, overlap)))
+    return list(product(spans(rows, largest, overlap), spans(columns, largest, overlap)))
 
 
-def _spans(length: int, largest: int, overlap: int) -> list[slice]:
+def spans(length: int, largest: int, overlap: int) -> list[slice]:
     count = max(1, -(-(length - overlap) // (largest - overlap)))
     size = -(-(length + (count - 1) * overlap) // count)
     return [slice(start, start + size) for start in np.linspace(0, length - size, count).round().astype(int).tolist()]

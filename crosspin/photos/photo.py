@@ -15,6 +15,7 @@ from crosspin.photos.orientation import turn_upright, upright_size
 from crosspin.photos.tags import Tags, read_tags
 from crosspin.support.files import as_text
 from crosspin.support.formats import require_format
+from crosspin.support.identity import content_key
 
 FORMATS = ("JPEG", "PNG", "TIFF", "WebP", "BMP", "JPEG 2000", "HEIC")
 PILLOW_FORMATS = {"JPEG": "JPEG", "PNG": "PNG", "WebP": "WEBP", "BMP": "BMP", "HEIC": "HEIF"}
@@ -31,17 +32,20 @@ class Photo:
     """`width` and `height` are those of the upright full-size photo, in which clicks are given."""
 
     name: str
+    identity: str  # Changes with its content.
     width: int
     height: int
     picture: np.ndarray  # Upright RGB, at most KEPT_SIDE along its longer side.
     tags: Tags
 
     @classmethod
-    def of(cls, name: str, stored: np.ndarray, size: Size, metadata: Metadata, kept_side: int) -> "Photo":
+    def of(
+        cls, name: str, identity: str, stored: np.ndarray, size: Size, metadata: Metadata, kept_side: int
+    ) -> "Photo":
         """`stored` is RGB as it lies in the file, and may be reduced from the file's `size`."""
         picture = turn_upright(metadata.orientation, resize(stored, _kept(size, kept_side)))
         size = upright_size(metadata.orientation, size)
-        return cls(as_text(name), *size, picture, read_tags(metadata, size))
+        return cls(as_text(name), identity, *size, picture, read_tags(metadata, size))
 
     @property
     def size(self) -> np.ndarray:
@@ -59,16 +63,17 @@ class Photo:
 
 def read_photo(path: Path, kept_side: int = KEPT_SIDE) -> Photo:
     kind = require_format(path, "photo", FORMATS)
+    identity = content_key(path)
     if kind in PILLOW_FORMATS and not (kind == "PNG" and _is_deep_png(path)):
         try:
-            return Photo.of(path.name, *_decode(path, kind, kept_side), kept_side)
+            return Photo.of(path.name, identity, *_decode(path, kind, kept_side), kept_side)
         except Image.DecompressionBombError as error:
             raise _too_many_pixels(path) from error
         except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
             # Pillow also gives up on whole pictures, for a missing end marker or an odd tag; GDAL tells them apart.
             if kind not in ("JPEG", "PNG"):
                 raise InputError(f"{path.name} is damaged: it starts as a {kind}, but cannot be decoded.") from error
-    return Photo.of(path.name, *_decode_as_raster(path, kept_side), read_metadata(path, kind), kept_side)
+    return Photo.of(path.name, identity, *_decode_as_raster(path, kept_side), read_metadata(path, kind), kept_side)
 
 
 def _decode(path: Path, kind: str, kept_side: int) -> tuple[np.ndarray, Size, Metadata]:

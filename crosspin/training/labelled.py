@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from crosspin.maps.memory import MemoryReference
 from crosspin.maps.reference import Reference
 from crosspin.nets.resolution import ASSUMED_METRES_PER_PIXEL, photo_size, reference_resolution
 from crosspin.nets.spec import FROZEN, Spec
+from crosspin.photos.memory import Picture
 from crosspin.photos.photo import read_photo
 from crosspin.support.files import require_file
 from crosspin.support.identity import digest
@@ -38,7 +39,9 @@ def open_tile(case: Case) -> Reference:
     """A north-up CVOGL tile, read without the GIS libraries."""
     tile, bounds = read_photo(case.reference, LARGEST_TILE_SIDE), case.hints.bounds
     scale = (bounds[2] - bounds[0]) / tile.width if bounds else None
-    return MemoryReference(tile.name, tile.picture, Placement(metres_per_pixel=scale))
+    return MemoryReference(
+        replace(Picture.of(tile.picture, "reference"), name=tile.name), Placement(metres_per_pixel=scale)
+    )
 
 
 def open_reference(case: Case) -> Reference:

@@ -17,7 +17,7 @@ from torch import nn
 from tqdm import tqdm
 
 from crosspin.errors import InputError
-from crosspin.nets.checkpoint import load_checkpoint, save_checkpoint
+from crosspin.nets.checkpoint import load_checkpoint, save_checkpoint, with_current_names
 from crosspin.nets.device import mixed_precision
 from crosspin.nets.pickles import load_data_only
 from crosspin.nets.spec import FROZEN
@@ -81,7 +81,11 @@ class Trainer:
         state = load_data_only(self._resume_file)
         if state["recipe"] != self._settings:
             raise InputError(f"{self._resume_file} is of a run with other settings; train into another folder.")
-        self.network.load_state_dict(state["network"])
+        if len(state["optimiser"]["param_groups"]) != len(self._optimiser.param_groups):
+            raise InputError(
+                f"{self._resume_file} is of another release; fine-tune {self.best_file} into another folder."
+            )
+        self.network.load_state_dict(with_current_names(state["network"]))
         self._optimiser.load_state_dict(state["optimiser"])
         self.step, self._best = state["step"], state["best"]
 

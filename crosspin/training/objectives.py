@@ -5,18 +5,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from crosspin.nets import refiner
+from crosspin.nets.box_head import BoxHead
+from crosspin.nets.boxes import box_iou, cell_centres, to_boxes
 from crosspin.nets.descriptor import SHARPNESS, Descriptor
 from crosspin.nets.dinov2 import PATCH
-from crosspin.nets.extent import to_boxes
 from crosspin.nets.on_tokens import OnTokens, core_of, locate
 from crosspin.nets.pixels import normalise
-from crosspin.nets.reader import Reader
+from crosspin.nets.semantic_head import SemanticHead
 from crosspin.nets.spec import Network
 from crosspin.training.samples import Batch
 from ocgnet import OCGNet, OCGNetOutput
 from recot import ReCOT, ReCOTOutput
-from recot.layers import cell_centres
-from recot.loss import box_iou, generalised_iou
+from recot.loss import generalised_iou
 
 HIT_CELLS = 1.5
 # Of the losses on the parts that both networks share. ReCOT's own are sums over six steps, which would drown them.
@@ -33,8 +33,11 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch, ground: bool) -> tuple[Scores, Scores]:
         """The loss terms, and a value of each accuracy measure for each sample."""
-        if isinstance(network := self.network, Reader):
+        if isinstance(network := self.network, SemanticHead):
             return _read_photos(network, batch, ground) if "photos" in batch else _read_maps(network, batch)
+        if isinstance(network, BoxHead):
+            loss, hits = _cell_boxes(network(_as_input(batch["reference"])), batch)
+            return {"box_head": loss}, {"box": hits}
         reference, photos = batch["reference"], batch["photos"]
         if isinstance(network, refiner.Refiner):
             fine, matches = network(torch.cat([reference, photos])).chunk(2), batch["matches"][:, None] / refiner.STRIDE
@@ -64,7 +67,7 @@ def _locate(
     output, _ = locate(network, reference, photo, clicks, ground)
 
     # With guided boxes any cell of an object gives its box, so the network points at the clicked place itself.
-    guided = isinstance(network, OnTokens) and network.extent is not None
+    guided = isinstance(network, OnTokens) and network.box_head is not None
     known = places.isfinite() & guided
     aim = torch.where(known, places, _centres(boxes))
     spread = torch.where(known, 0.5, ((boxes[:, 2:] - boxes[:, :2]) / 5 / PATCH).clamp_min(0.5))
@@ -97,31 +100,36 @@ def _shared_losses(
         losses["correspondence"] = _correspondence(reference[0], photos, batch["matches"] / PATCH)[0] / (
             4 if ground else 1
         )
-    if "cell_boxes" in batch and network.extent is not None and reference[1].requires_grad:
-        true = batch["cell_boxes"].flatten(1, 2) / PATCH
-        known = true[..., 0].isfinite()
-        found, true = to_boxes(reference[1])[known], true[known]
-        size = (true[:, 2:] - true[:, :2]).repeat(1, 2)
-        errors = 2 * (1 - generalised_iou(found, true)) + ((found - true).abs() / size).clamp_max(1).mean(1)
-        losses["extent"] = errors.sum() / max(len(errors), 100)
+    if "cell_boxes" in batch and network.box_head is not None and reference[1].requires_grad:
+        losses["box_head"] = _cell_boxes(reference[1], batch)[0]
     return losses
 
 
-def _read_photos(reader: Reader, batch: Batch, ground: bool) -> tuple[Scores, Scores]:
+def _cell_boxes(terms: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Every cell of a labelled object should propose that object's box."""
+    true = batch["cell_boxes"].flatten(1, 2) / PATCH
+    known = true[..., 0].isfinite()
+    found, true = to_boxes(terms)[known], true[known]
+    size = (true[:, 2:] - true[:, :2]).repeat(1, 2)
+    errors = 2 * (1 - generalised_iou(found, true)) + ((found - true).abs() / size).clamp_max(1).mean(1)
+    return errors.sum() / max(len(errors), 100), box_iou(found, true) >= 0.5
+
+
+def _read_photos(head: SemanticHead, batch: Batch, ground: bool) -> tuple[Scores, Scores]:
     photos = _as_input(batch["photos"][:, :3].flatten(0, 1))
-    view = reader.from_ground(photos)
+    view = head.from_ground(photos)
     losses = {"view": F.binary_cross_entropy_with_logits(view, torch.full_like(view, 0.02 + 0.96 * ground))}
     scores = {"view": (view > 0) == ground}
     if ground:
-        kinds, true = reader.kinds(photos), batch["kinds"].flatten(0, 1).long()
+        kinds, true = head.kinds(photos), batch["kinds"].flatten(0, 1).long()
         losses["kinds"] = F.cross_entropy(kinds, true, label_smoothing=0.02)
         scores["kinds"] = (kinds.argmax(1) == true).float().mean((1, 2))
     return losses, scores
 
 
-def _read_maps(reader: Reader, batch: Batch) -> tuple[Scores, Scores]:
+def _read_maps(head: SemanticHead, batch: Batch) -> tuple[Scores, Scores]:
     known = batch["cover"].isfinite()
-    cover, true = reader.cover(_as_input(batch["reference"])).movedim(1, -1)[known], batch["cover"][known]
+    cover, true = head.cover(_as_input(batch["reference"])).movedim(1, -1)[known], batch["cover"][known]
     loss = F.binary_cross_entropy_with_logits(cover, true, reduction="sum") / known.numel()
     return {"cover": loss}, {"cover": ((cover > 0) == (true > 0.5))[::16]}
 

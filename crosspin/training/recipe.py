@@ -33,6 +33,7 @@ PRESETS = {
         "match": Recipe(3e-3, 4, 6000),
         "refiner": Recipe(4e-3, 8, 6000, backbone="none"),
         "reader": Recipe(4e-3, 8, 3000, views=("drone", "ground", "map")),
+        "box_head": Recipe(2e-3, 8, 3000),
         "ocgnet": Recipe(2e-3, 4, 4000, pretrained_rate=0.15, config={"width": 192, "anchors": ANCHORS}, **_BOTH),
         "recot": Recipe(1e-3, 4, 3000, config=_RECOT, **_BOTH),
     },

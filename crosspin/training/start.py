@@ -11,13 +11,13 @@ import torch
 from torch import nn
 
 from crosspin.errors import CheckpointError, InputError
+from crosspin.nets.box_head import BoxHead
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.checkpoint import load_checkpoint
 from crosspin.nets.descriptor import Descriptor, DescriptorConfig
-from crosspin.nets.extent import Extent
 from crosspin.nets.hub import RESNET18, SWIN_TINY, HubModel
 from crosspin.nets.on_tokens import Guides
-from crosspin.nets.spec import FROZEN, Network, Spec
+from crosspin.nets.spec import FROZEN, HEADS, Network, Spec
 from crosspin.support.files import require_file
 from crosspin.training.recipe import PRESETS, Recipe
 from ocgnet import OCGNetConfig
@@ -79,7 +79,7 @@ def _parse(key: str, text: str, default: object) -> Any:
 
 def start_afresh(name: str, recipe: Recipe, init: Path | None) -> Start:
     """New layers, around whatever trained parts there are to be had."""
-    described = recipe.backbone == FROZEN and name != "reader"
+    described = recipe.backbone == FROZEN and name not in HEADS
     descriptor = asdict(DescriptorConfig()) if described else {}
     spec = Spec(name, recipe.backbone, recipe.config, descriptor, guides=recipe.guides, tile_side=recipe.tile_side)
     torch.manual_seed(0)
@@ -125,14 +125,16 @@ def _build(spec: Spec) -> Network:
 
 def _take_parts(network: Network, spec: Spec, init: Path) -> list[nn.Module]:
     mine: dict[type, nn.Module] = {
-        type(part): part for part in network.modules() if isinstance(part, Descriptor | Extent | DarkNet)
+        type(part): part for part in network.modules() if isinstance(part, Descriptor | BoxHead | DarkNet)
     }
     if init.suffix == ".weights" and DarkNet in mine:
         _read_yolo(init, mine[DarkNet])
         return [mine[DarkNet]]
     source = load_checkpoint(init)
     shared = [part for part in source.network.modules() if type(part) in mine]
-    if not shared or source.spec.descriptor != spec.descriptor:
+    if not shared or (
+        any(isinstance(part, Descriptor) for part in shared) and source.spec.descriptor != spec.descriptor
+    ):
         raise CheckpointError(f"{init.name} and this {spec.network} have no part in common to start from.")
     for part in shared:
         mine[type(part)].load_state_dict(part.state_dict())

@@ -2,31 +2,29 @@
 
 import numpy as np
 
-from crosspin.backends.ground.terrain import metres_per_unit
-from crosspin.backends.prior import Prior
-from crosspin.backends.window import around, searchable
-from crosspin.maps.reference import Reference
-
-REACH_M, LATTICE_M = 120, 20
-LARGEST_BLIND_M = 550  # The side of a square; in more, some wrong place nearly always fits as well.
-FARTHEST_OFF_MAP_M = 25
+from crosspin.backends.area import around, searchable
+from crosspin.backends.ground.config import GroundConfig
+from crosspin.backends.ground.land_cover import metres_per_unit
+from crosspin.backends.protocol import Task
+from crosspin.backends.window import Window
 
 
 class NowhereToLook(Exception):
     """The message says why, as the note of a `not_found`."""
 
 
-def ground_box(reference: Reference, prior: Prior, search_area: tuple[float, ...] | None) -> tuple[float, ...]:
-    whole, unit = searchable(reference, search_area), metres_per_unit(reference)
-    side_m = np.sqrt((whole[2:] - whole[:2]).prod()) * unit
-    if prior.position is None:
-        if side_m > LARGEST_BLIND_M:
+def ground_window(task: Task, config: GroundConfig) -> Window:
+    whole, unit = searchable(task.reference, task.hints.search_area), metres_per_unit(task.reference)
+    box, side_m, position = whole, np.sqrt((whole[2:] - whole[:2]).prod()) * unit, task.prior.position
+    if position is None:
+        if side_m > config.largest_blind_m:
             raise NowhereToLook(
-                f"For a ground photo, give the camera's position, or a search area under {LARGEST_BLIND_M} m wide."
+                "For a ground photo, give the camera's position, or a search area under "
+                f"{config.largest_blind_m:g} m wide."
             )
-        return tuple(whole.tolist())
-    if np.abs(prior.position - np.clip(prior.position, whole[:2], whole[2:])).max() * unit > FARTHEST_OFF_MAP_M:
+    elif np.abs(position - np.clip(position, whole[:2], whole[2:])).max() * unit > config.farthest_off_map_m:
         raise NowhereToLook("A ground photo's camera must be within the area that is searched.")
-    # A small map is read whole, once, for all the photos on it.
-    box = whole if side_m < 2 * REACH_M else around(whole, prior.position, REACH_M / unit, LATTICE_M / unit)
-    return tuple(box.tolist())
+    elif side_m >= 2 * config.window_reach_m:  # A smaller map is read whole, once, for all the photos on it.
+        lattice = config.window_lattice_m / unit
+        box = around(whole, np.round(np.divide(position, lattice)) * lattice, config.window_reach_m / unit)
+    return Window(task.reference, tuple(whole.tolist()), tuple(box.tolist()), task.workspace)

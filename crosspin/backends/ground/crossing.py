@@ -7,10 +7,10 @@ import numpy as np
 from scipy.stats import chi2
 
 from crosspin.backends.answer import Answer
-from crosspin.backends.ground.pose import PHONE_ERRORS
-from crosspin.backends.ground.terrain import metres_per_unit
+from crosspin.backends.ground.config import GroundConfig
+from crosspin.backends.ground.land_cover import metres_per_unit
 from crosspin.errors import InputError
-from crosspin.geo.lens import towards
+from crosspin.geo.bearings import towards
 from crosspin.geo.transforms import apply
 from crosspin.location import Location
 from crosspin.maps.reference import Reference
@@ -62,6 +62,6 @@ def _ray(location: Location, reference: Reference) -> tuple[np.ndarray, float, f
     return (
         apply(reference.to_plane, pixel),
         math.radians(location.bearing_deg - reference.up_heading_deg),
-        (location.camera_error_m or PHONE_ERRORS[0]) / metres_per_unit(reference),
-        math.radians(location.bearing_error_deg or PHONE_ERRORS[1]),
+        (location.camera_error_m or GroundConfig.phone_errors[0]) / metres_per_unit(reference),
+        math.radians(location.bearing_error_deg or GroundConfig.phone_errors[1]),
     )

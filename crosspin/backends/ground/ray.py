@@ -6,18 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from crosspin.backends.ground.config import GroundConfig
+from crosspin.backends.ground.land_cover import LandCover
 from crosspin.backends.ground.outlook import Outlook
 from crosspin.backends.ground.pose import Poses
-from crosspin.backends.ground.skyline import USUAL_HEIGHTS_M
-from crosspin.backends.ground.terrain import Terrain
-from crosspin.geo.lens import towards
+from crosspin.geo.bearings import towards
 from crosspin.nets.kinds import Kind
-from crosspin.nets.reader import COVERS
+from crosspin.nets.semantic_head import COVERS
 
-RANGES_M = np.arange(1.5, 110, 0.75)
-HEIGHT_SPREAD = 0.55  # Of the logarithm of a thing's height.
-OPACITY_PER_STEP = np.asarray([0.3, 0.55], np.float32)  # Of a tree and of a building.
-SURPRISE = 0.002  # For each step: the map may lack the thing.
+STEEPEST = 1.5  # Radians.
 ELEVATIONS = np.radians(np.arange(-60, 75, 0.25))
 
 
@@ -38,13 +35,12 @@ class Sighting:
 
 
 def sight(outlook: Outlook, click: np.ndarray) -> Sighting:
-    azimuth, elevation = map(float, outlook.lens.directions(click))
-    nudges = np.radians([-0.5, 0, 0.5]) * outlook.lens.fov_deg / 180
+    azimuth, elevation = map(float, outlook.camera.directions(click))
+    nudges = np.radians([-0.5, 0, 0.5]) * outlook.camera.fov_deg / 180
     kinds = outlook.look(outlook.kinds, azimuth + nudges[None], elevation + nudges[:, None]).mean((0, 1))
-    if elevation > 0.02:
-        kinds[Kind.GROUND] *= 0.2
-    if elevation < -0.05:
-        kinds[Kind.SKY] *= 0.2
+    lowest_sky, highest_ground = outlook.config.horizon_radians
+    if not lowest_sky <= elevation <= highest_ground:
+        kinds[Kind.GROUND if elevation > 0 else Kind.SKY] *= outlook.config.misplaced_kind
     kinds = (kinds + 1e-6) / (kinds + 1e-6).sum()
     kind = int(kinds.argmax())
 
@@ -70,28 +66,34 @@ def _run(labels: np.ndarray, kind: int) -> int:
     return int(others[0]) + 2 if len(others) else len(labels)
 
 
-def follow(terrain: Terrain, poses: Poses, seen: Sighting) -> tuple[np.ndarray, np.ndarray]:
+def follow(land: LandCover, poses: Poses, seen: Sighting, config: GroundConfig) -> tuple[np.ndarray, np.ndarray]:
     """(poses, ranges, 2) places along each pose's ray, and the probability that the clicked point is at each."""
-    places = poses.positions[:, None] + towards(poses.headings + seen.azimuth)[:, None] * RANGES_M[:, None]
-    cover, height_m = terrain.cover_at(places) ** 2, poses.weights @ poses.heights_m
-    loose = 0 if terrain.scale_known else 0.5
-    ray_heights = np.maximum(height_m + RANGES_M * math.tan(min(seen.elevation, 1.5)), 0.3)[:, None]
-    tall_enough = ndtr(np.log(1.2 * USUAL_HEIGHTS_M / ray_heights) / (HEIGHT_SPREAD + loose))
-    stops = cover * tall_enough * OPACITY_PER_STEP
-    clear = np.cumprod(1 - 0.9 * stops.sum(-1), 1)
+    ranges_m, usual_heights_m = np.arange(*config.ranges_m), np.asarray(config.usual_heights_m, np.float32)
+    places = poses.positions[:, None] + towards(poses.headings + seen.azimuth)[:, None] * ranges_m[:, None]
+    cover, height_m = land.cover_at(places) ** 2, poses.height_m
+    loose = 0 if land.scale_known else config.unscaled_spread
+    ray_heights = np.maximum(height_m + ranges_m * math.tan(min(seen.elevation, STEEPEST)), 0.3)[:, None]
+    tall_enough = ndtr(np.log(config.height_allowance * usual_heights_m / ray_heights) / (config.height_spread + loose))
+    stops = cover * tall_enough * np.asarray(config.opacity_per_step, np.float32)
+    clear = np.cumprod(1 - config.most_blocking * stops.sum(-1), 1)
     clear = np.pad(clear[:, :-1], ((0, 0), (1, 0)), constant_values=1)
     if seen.kind in COVERS:
-        odds = (clear + 0.01) * (stops @ seen.kinds[list(COVERS)] + SURPRISE * tall_enough.mean(-1))
+        odds = (clear + config.seen_through[0]) * (
+            stops @ seen.kinds[list(COVERS)] + config.surprise * tall_enough.mean(-1)
+        )
     else:
-        odds = (clear + 0.05) * (1.02 - cover[..., 1])
+        odds = (clear + config.seen_through[1]) * (1.02 - cover[..., 1])
     if seen.foot is not None:
-        expected = np.arctan(height_m / RANGES_M)
-        spread = np.radians(1.2) + (0.25 + loose) * expected
-        # A hedge or a bank in front of a thing hides its foot, so it can be farther than it seems.
-        doubt = np.where(expected < -seen.foot, 0.25, 0.08) if seen.kind in COVERS else 1e-4
+        expected = np.arctan(height_m / ranges_m)
+        spread = np.radians(config.foot_error_deg) + (config.foot_error_share + loose) * expected
+        beyond, before, on_road = config.foot_doubts
+        doubt = np.where(expected < -seen.foot, beyond, before) if seen.kind in COVERS else on_road
         odds = odds * (np.exp(-(((-seen.foot - expected) / spread) ** 2) / 2) + doubt)
     if seen.top is not None and seen.kind in COVERS:
-        tall = np.maximum(height_m + RANGES_M * math.tan(min(seen.top, 1.5)), 0.5)
-        odds = odds * (np.exp(-((np.log(tall / USUAL_HEIGHTS_M.mean()) / (HEIGHT_SPREAD + loose)) ** 2) / 2) + 0.05)
+        tall = np.maximum(height_m + ranges_m * math.tan(min(seen.top, STEEPEST)), 0.5)
+        odds = odds * (
+            np.exp(-((np.log(tall / usual_heights_m.mean()) / (config.height_spread + loose)) ** 2) / 2)
+            + config.top_doubt
+        )
     odds = odds * poses.weights[:, None]
     return places, odds / odds.sum()

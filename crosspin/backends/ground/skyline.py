@@ -2,16 +2,14 @@
 
 import numpy as np
 
+from crosspin.backends.ground.config import GroundConfig
 from crosspin.backends.ground.outlook import Outlook
-from crosspin.geo.lens import towards
-from crosspin.nets.reader import COVERS
+from crosspin.geo.bearings import towards
+from crosspin.nets.semantic_head import COVERS
 
 BEARINGS = np.radians(np.arange(0, 360, 5))
 RANGES_M = np.geomspace(3, 70, 22)
-USUAL_HEIGHTS_M = np.asarray([8.5, 8.0], np.float32)  # Of a tree and of a building.
-UNSEEN_COVER = (0.15, 0.12)  # Of the same two, beyond the map.
 ELEVATIONS = np.radians(np.arange(0.5, 60, 1))
-FLOOR = np.float32(np.radians(4))  # Differences between heights below this hardly count.
 
 
 def seen_skyline(outlook: Outlook) -> tuple[np.ndarray, np.ndarray, float]:
@@ -22,15 +20,19 @@ def seen_skyline(outlook: Outlook) -> tuple[np.ndarray, np.ndarray, float]:
     in_view = (heights[..., 2] > 0).mean(1)
     heights = heights.mean(1) / np.maximum(in_view, 0.1)[:, None]
     top = float(np.median(heights[in_view > 0, 2])) if in_view.any() else 0.0
-    return np.log(heights[:, :2].T + FLOOR, dtype=np.float32), in_view.astype(np.float32), top
+    return np.log(heights[:, :2].T + _floor(outlook.config), dtype=np.float32), in_view.astype(np.float32), top
 
 
-def foretold_skylines(cover: np.ndarray, cell_m: float, part: tuple[slice, slice], top: float) -> np.ndarray:
+def foretold_skylines(
+    cover: np.ndarray, cell_m: float, part: tuple[slice, slice], top: float, config: GroundConfig
+) -> np.ndarray:
     """(rows, columns, 2, bearings) log heights, for a camera in each cell of `part` of the cover."""
     margin = int(RANGES_M[-1] / cell_m) + 1
-    sure = np.clip(2 * cover - 0.7, 0, 1)  # Faint cover along a whole ray would add up to a wall.
-    padded = [np.pad(sure[..., kind], margin, constant_values=UNSEEN_COVER[kind] / 2) for kind in range(2)]
-    rises = np.minimum(np.arctan((USUAL_HEIGHTS_M - 2) / RANGES_M[:, None]), top).astype(np.float32)
+    sure = np.clip(2 * (cover - config.faint_cover), 0, 1)
+    padded = [np.pad(sure[..., kind], margin, constant_values=config.unseen_cover[kind] / 2) for kind in range(2)]
+    rises = np.minimum(
+        np.arctan(np.subtract(config.usual_heights_m, config.skyline_eye_m) / RANGES_M[:, None]), top
+    ).astype(np.float32)
     down, across = part
     filled = np.zeros((2, len(BEARINGS), down.stop - down.start, across.stop - across.start), np.float32)
     for index, direction in enumerate(towards(BEARINGS)):
@@ -41,7 +43,7 @@ def foretold_skylines(cover: np.ndarray, cell_m: float, part: tuple[slice, slice
                 met = clear * padded[kind][down.start + y : down.stop + y, across.start + x : across.stop + x]
                 filled[kind, index] += met * rise[kind]
                 clear -= met
-    return np.moveaxis(np.log(filled + FLOOR), (0, 1), (2, 3))
+    return np.moveaxis(np.log(filled + _floor(config)), (0, 1), (2, 3))
 
 
 def skyline_fit(foretold: np.ndarray, seen: np.ndarray, in_view: np.ndarray) -> np.ndarray:
@@ -57,3 +59,7 @@ def skyline_fit(foretold: np.ndarray, seen: np.ndarray, in_view: np.ndarray) -> 
     squares = weights.reshape(count, -1) @ flat**2 - 2 * (weights * values).reshape(count, -1) @ flat
     squares += (weights * values**2).sum((1, 2))[:, None]
     return -squares.reshape(count, *foretold.shape[:2]) / count
+
+
+def _floor(config: GroundConfig) -> np.float32:
+    return np.float32(np.radians(config.skyline_floor_deg))

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from scipy import fft
 from torch import Tensor
 
+from crosspin.backends.ground.config import GroundConfig
 from crosspin.backends.ground.outlook import Outlook
 from crosspin.backends.ground.skyline import BEARINGS
 from crosspin.geo.transforms import resize, size_of
@@ -17,15 +18,11 @@ from crosspin.nets.refiner import STRIDE, Refiner
 PIXEL_M = 1 / STRIDE  # Of pictures, so that the refiner describes each metre.
 CELL_M = 0.5
 SHARED_TURNS = 3
-# Camera heights, as shares of the usual one, and the log-likelihood that each must make up for.
-HEIGHT_SHARES = ((1.0, 0.0), (0.76, 1.0), (1.22, 1.0))
-TEXTURES = 16  # The refiner's main directions on this map.
-# Log-likelihood for full agreement in: unpaved against paved, fine and broad brightness, open ground, and texture.
-WEIGHTS = np.array([15, 50, 9, 4, *[70] * TEXTURES], np.float32)
+DISC_SHARE = 0.45  # Of a top view's square, which its trusted ground fills.
 
 
 def describe_map(
-    picture: np.ndarray, cover: np.ndarray, valid: np.ndarray, refiner: Refiner
+    picture: np.ndarray, cover: np.ndarray, valid: np.ndarray, refiner: Refiner, config: GroundConfig
 ) -> tuple[np.ndarray, np.ndarray]:
     """Features for each metre, and the directions of texture that they use. `cover` and `valid` are at CELL_M."""
     open_ground = (np.clip(1 - cover.sum(-1), 0, 1) * valid).astype(np.float32)
@@ -33,8 +30,13 @@ def describe_map(
     texture = _texture(refiner, picture[None])[0]
     texture -= texture.mean((0, 1))
     spread = texture[::2, ::2].reshape(-1, texture.shape[-1])
-    directions = np.linalg.eigh(spread.T @ spread)[1][:, -TEXTURES:]
-    looks = np.dstack([_looks(resize(picture, size_of(cover)), open_ground), -0.3 * cover[..., 0] - cover[..., 1]])
+    directions = np.linalg.eigh(spread.T @ spread)[1][:, -config.textures :]
+    looks = np.dstack(
+        [
+            _looks(resize(picture, size_of(cover)), open_ground, config),
+            -cover @ np.array(config.covered_ground, np.float32),
+        ]
+    )
     return np.dstack([resize(looks, grid), texture @ directions * resize(open_ground, grid)[..., None]]), directions
 
 
@@ -42,11 +44,11 @@ def top_view_fit(
     mapped: np.ndarray, directions: np.ndarray, outlook: Outlook, refiner: Refiner, part: tuple[slice, slice]
 ) -> tuple[np.ndarray, np.ndarray]:
     """(headings, rows, columns) log-likelihoods for a camera in each metre of `part`, and the best height for each."""
-    picture, trust = outlook.top_view(PIXEL_M)
+    config, (picture, trust) = outlook.config, outlook.top_view(PIXEL_M)
     side = len(picture) // STRIDE
     trust = np.clip(resize(trust, (2 * side,) * 2), 0, 1)
-    looks = _looks(resize(picture, size_of(trust)), trust)
-    looks -= trust[..., None] * looks.sum((0, 1)) / (trust.sum() + 1e-6) * np.array([0.5, 1, 1], np.float32)
+    looks = _looks(resize(picture, size_of(trust)), trust, config)
+    looks -= trust[..., None] * looks.sum((0, 1)) / (trust.sum() + 1e-6) * np.array(config.look_centring, np.float32)
     plain = torch.from_numpy(np.dstack([looks, trust])).movedim(-1, 0)
     # Texture changes with direction, but so little over one step that neighbouring headings can share it.
     middles = np.degrees(BEARINGS[SHARED_TURNS // 2 :: SHARED_TURNS])
@@ -56,18 +58,19 @@ def top_view_fit(
 
     reach, (down, across) = side // 2, part
     around = np.pad(mapped, ((reach, reach), (reach, reach), (0, 0)))
-    around = around[down.start : down.stop + 2 * reach, across.start : across.stop + 2 * reach] * WEIGHTS
+    weights = np.array([*config.look_weights, *[config.texture_weight] * config.textures], np.float32)
+    around = around[down.start : down.stop + 2 * reach, across.start : across.stop + 2 * reach] * weights
     rows, columns = (fft.next_fast_len(length, real=True) for length in around.shape[:2])
     spectrum = torch.fft.rfft2(torch.from_numpy(around).movedim(-1, 0), (rows, columns)).conj_physical()
     # An ordinary photo shows too little ground to tell one height from another.
-    shares, penalties = torch.tensor(HEIGHT_SHARES if outlook.lens.panoramic else HEIGHT_SHARES[:1]).T
+    shares, penalties = torch.tensor(config.height_shares if outlook.camera.panoramic else config.height_shares[:1]).T
     best = []
     for index, heading in enumerate(BEARINGS):
         turned = F.avg_pool2d(_turn(plain, heading, shares), 2)
         texture = _turn(textures[index // SHARED_TURNS], heading - math.radians(middles[index // SHARED_TURNS]), shares)
         seen = torch.fft.fft(torch.fft.rfft(torch.cat([turned, texture * turned[:, 3:]], 1), columns), rows, -2)
         fit = torch.fft.irfft2(seen.mul_(spectrum).sum(1).conj(), (rows, columns))
-        fit = fit[:, : down.stop - down.start, : across.stop - across.start] / (0.45 * side**2)  # A mean over a disc.
+        fit = fit[:, : down.stop - down.start, : across.stop - across.start] / (DISC_SHARE * side**2)
         best.append((fit / shares[:, None, None] - penalties[:, None, None]).max(0))
     scores, chosen = (torch.stack(values) for values in zip(*best, strict=True))
     return scores.numpy(), (outlook.height_m * shares[chosen]).numpy()
@@ -84,7 +87,7 @@ def _texture(refiner: Refiner, pictures: np.ndarray) -> np.ndarray:
     return refiner(torch.from_numpy(pictures).to(refiner.out.weight.device)).movedim(1, -1).cpu().numpy()
 
 
-def _looks(picture: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _looks(picture: np.ndarray, weights: np.ndarray, config: GroundConfig) -> np.ndarray:
     """(rows, columns, 3), from -1 to 1, each relative to the picture's own light; zero where `weights` are."""
     lab = cv2.cvtColor(picture.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
     trusted = weights > 0.5 * weights.max()
@@ -95,10 +98,10 @@ def _looks(picture: np.ndarray, weights: np.ndarray) -> np.ndarray:
         total, share = (cv2.GaussianBlur(layer, (0, 0), metres / CELL_M) for layer in (values * weights, weights))
         return total / (share + 1e-4)
 
-    warmth = blur(lab[..., 2] - 0.3 * lab[..., 1], 0.5)
-    paved, unpaved = np.percentile(warmth[trusted], (25, 95)).tolist()
-    half = min(max((unpaved - paved) / 2, 3), 9)
+    warmth = blur(lab[..., 2] - 0.3 * lab[..., 1], config.warmth_blur_m)
+    paved, unpaved = np.percentile(warmth[trusted], config.paving_percentiles).tolist()
+    half = min(max((unpaved - paved) / 2, config.paving_contrast[0]), config.paving_contrast[1])
     light = np.log(lab[..., 0] + 12)
-    fine, middle, broad = (blur(light, metres) for metres in (0.35, 1.5, 8))
+    fine, middle, broad = (blur(light, metres) for metres in config.brightness_blurs_m)
     bands = [band / (band[trusted].std() + 0.02) for band in (fine - middle, middle - broad)]
     return np.tanh(np.dstack([2 * ((warmth - paved) / half - 1), *bands])) * weights[..., None]

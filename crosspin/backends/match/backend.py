@@ -1,131 +1,98 @@
-"""The matcher's three stages."""
+"""Registering a drone photo: in ever wider windows, and then more closely, until it is found."""
 
-import math
-from dataclasses import dataclass, replace
+import logging
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from crosspin.backends.answer import Answer, Evidence, Layer
-from crosspin.backends.match.candidates import Candidate, DescribedMap, find_candidates
+from crosspin.backends.area import search_windows
+from crosspin.backends.match.candidates import DescribedMap, find_candidates
+from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.correlation import Correlator
-from crosspin.backends.match.frames import REACH, Pyramid, footprint, frame_around, to_ground, view_extent
-from crosspin.backends.match.outline import Segments, encode_segments, outline_object
-from crosspin.backends.match.verdict import judge
-from crosspin.backends.prior import Prior
-from crosspin.backends.window import Window
+from crosspin.backends.match.fit import AerialFit
+from crosspin.backends.match.frames import Pyramid
+from crosspin.backends.match.pair import Pair
+from crosspin.backends.protocol import Task
+from crosspin.backends.tuning import stored_config
+from crosspin.backends.window import EmptyWindow, Window, side_m
+from crosspin.evidence import Layer
 from crosspin.geo.transforms import scaling
+from crosspin.nets.box_head import BoxHead
 from crosspin.nets.checkpoint import Checkpoint
 from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.device import fast_dtype
 from crosspin.nets.dinov2 import PATCH
-from crosspin.nets.extent import Extent
 from crosspin.nets.inference import for_inference
 from crosspin.nets.refiner import Refiner
 from crosspin.nets.tiling import blend, tiles
-from crosspin.photos.photo import Photo
+
+logger = logging.getLogger(__name__)
 
 TILE_CELLS, TILE_OVERLAP = 96, 16
-GPS_DISAGREES_M = 60
-WARPED_SIDE = 640
 
 
-@dataclass(frozen=True)
-class Pair:
-    key: object  # Names this pair in the cache.
-    photo: Pyramid
-    prior: Prior
-    candidates: list[Candidate]
-    evidence: Evidence
-
-
-class MatchBackend:
+class AerialMatcher:
     def __init__(
-        self, checkpoint: Checkpoint, refiner: Checkpoint, device: torch.device, extent: Extent | None
+        self, checkpoint: Checkpoint, refiner: Checkpoint, box_head: Checkpoint | None, device: torch.device
     ) -> None:
-        """`extent` helps to choose outlines; without it there are none."""
+        """`box_head` helps to choose outlines; without it there are none."""
         assert isinstance(checkpoint.network, Descriptor) and isinstance(refiner.network, Refiner)
-        self.checkpoint, self._device, self._extent = checkpoint, device, extent and extent.to(device)
+        self.checkpoint, self._device = checkpoint, device
+        self._config = stored_config(MatchConfig, checkpoint)
         self._descriptor = checkpoint.network.to(device)
         self._refiner = for_inference(refiner.network, device).to(fast_dtype(device))
+        self._box_head = box_head.network.to(device) if box_head and isinstance(box_head.network, BoxHead) else None
 
-    def encode_reference(self, window: Window) -> DescribedMap:
+    def register(self, task: Task) -> AerialFit:
+        fits, windows = [], search_windows(task)
+        for window in windows:
+            try:
+                fits.append(self._look_twice(task, window))
+            except EmptyWindow:
+                if fits or window is not windows[-1]:
+                    continue
+                raise
+            if fits[-1].overall.registered:
+                return fits[-1]
+        return max(fits, key=lambda fit: fit.overall.confidence or 0)
+
+    def registers_at_once(self, task: Task) -> bool:
+        return self._fit(task, search_windows(task)[0]).overall.registered
+
+    def _look_twice(self, task: Task, window: Window) -> AerialFit:
+        """Photos from low flights need twice the resolution, if the map has the detail and the window is not large."""
+        first, config, reference = self._fit(task, window), self._config, task.reference
+        detailed = side_m(reference, np.full(2, reference.pixel_size)) <= config.closer_metres_per_pixel
+        affordable = config.closer_sides_m[0] < side_m(reference, window.size) <= config.closer_sides_m[1]
+        if first.overall.registered or first.overall.ambiguous or not (detailed and affordable):
+            return first
+        with suppress(EmptyWindow):
+            second = self._fit(task, window.zoomed(2))
+            better = (second.overall.confidence or 0) > max(first.overall.confidence or 0, config.closer_confidence)
+            if second.overall.registered or better:
+                return replace(second, searched=window)
+        return first
+
+    def _fit(self, task: Task, window: Window) -> AerialFit:
+        described = window.once(self, lambda: self._describe(window))
+        pair = task.once(self, window, lambda: self._prepare(task, window, described))
+        correlator = Correlator(self._refiner, task.reference, pair.photo, self._config)
+        return AerialFit(pair, correlator, self.checkpoint.spec.calibration, window, window, self._box_head)
+
+    def _describe(self, window: Window) -> DescribedMap:
         tokens = window.tokens(self._device)
         parts = tiles(len(tokens.valid), tokens.valid.shape[1], TILE_CELLS, TILE_OVERLAP)
         descriptors = blend(parts, lambda down, across: self._descriptor(tokens.values[..., down, across].float())[0])
         return DescribedMap(F.normalize(descriptors, dim=0), tokens.valid, tokens.to_plane @ scaling(PATCH))
 
-    def prepare_pair(self, window: Window, encoded: DescribedMap, photo: Photo, prior: Prior) -> Pair:
+    def _prepare(self, task: Task, window: Window, described: DescribedMap) -> Pair:
         window.progress("Matching the photo to the reference", 0.9)
-        pyramid = Pyramid.of(photo)
-        correlator = Correlator(self._refiner, window.reference, pyramid)
-        candidates, heat = find_candidates(self._descriptor, encoded, correlator, prior)
-        evidence = Evidence(
-            window.reference.to_file, np.array(window.box), (Layer("Likelihood", heat, encoded.to_plane),)
-        )
-        if candidates:
-            best = candidates[0].registration
-            centre, extent = view_extent(best.camera)
-            pixel = extent.max() / WARPED_SIDE
-            frame = frame_around(centre, best.camera.heading_deg, pixel, np.ceil(extent / pixel))
-            picture, covered = pyramid.rectify(best.camera, frame)
-            warped = Layer("Warped photo", np.dstack([picture, covered.astype(np.uint8) * 255]), frame.to_plane)
-            evidence = replace(
-                evidence,
-                layers=(*evidence.layers, warped),
-                footprint=footprint(best.camera, 3 * REACH),
-                matches=best.matches,
-            )
-        return Pair(object(), pyramid, prior, candidates, evidence)
-
-    def locate(self, window: Window, encoded: DescribedMap, pair: Pair, click: np.ndarray) -> Answer:
-        correlator = Correlator(self._refiner, window.reference, pair.photo)
-        answers = judge(self.checkpoint.spec.calibration, correlator, pair.candidates, click)
-        lost = Answer("not_found", "match", notes=(_why_not_found(window),), evidence=pair.evidence.without_pose())
-        best = next(answers, lost)
-        others = () if best.registered else tuple(answer for answer in answers if answer.point is not None)
-        if not best.registered and (best.point is None or not best.plausible):
-            return replace(lost, runners_up=others if best.point is None else (best, *others))
-        best = replace(best, evidence=pair.evidence, notes=best.notes + _gps_note(window, pair), runners_up=others)
-        if best.point is None or self._extent is None:
-            return best
-        return self._with_outline(window, correlator, pair, best, click)
-
-    def _with_outline(
-        self, window: Window, correlator: Correlator, pair: Pair, answer: Answer, click: np.ndarray
-    ) -> Answer:
-        camera = pair.candidates[0].registration.camera
-
-        def encode() -> Segments:
-            window.progress("Outlining the object", 0.95)
-            assert self._extent is not None
-            return encode_segments(correlator, camera, window.tokens(self._device), self._extent)
-
-        segments = window.cache.get(("segments", pair.key), encode)
-        on_plane = to_ground(camera, click)
-        assert answer.point is not None and on_plane is not None
-        outline = outline_object(segments, camera.moved(answer.point - on_plane), click, answer.point)
-        if outline is None:
-            return replace(answer, notes=(*answer.notes, "The map shows no matching object here, so there is no box."))
-        return replace(answer, outline=outline)
-
-
-def _why_not_found(window: Window) -> str:
-    where = "on this map" if np.allclose(window.size, window.reference.plane_size) else "in the part that was searched"
-    return f"The photo was not found {where}."
-
-
-def _gps_note(window: Window, pair: Pair) -> tuple[str, ...]:
-    if pair.prior.position is None or not window.reference.metres_per_pixel:
-        return ()
-    if not window.reference.contains(pair.prior.position):  # The report says so, for every backend.
-        return ()
-    camera = pair.candidates[0].registration.camera
-    # A flat scene hardly tells a near wide lens from a far long one, so any place back along the view agrees.
-    back, offset = camera.position[:2] - camera.target, np.subtract(pair.prior.position, camera.target)
-    along = np.clip(offset @ back / (back @ back + 1e-9), 0, 2)
-    apart = math.dist(offset, along * back)
-    if apart <= GPS_DISAGREES_M + 0.3 * np.hypot(*offset):
-        return ()
-    return (f"This disagrees with the photo's GPS or given position, by about {apart:,.0f} m.",)
+        correlator = Correlator(self._refiner, task.reference, Pyramid.of(task.photo), self._config)
+        candidates, heat = find_candidates(self._descriptor, described, correlator, task.prior)
+        scores = ", ".join(f"{candidate.score:.1f}" for candidate in candidates)
+        logger.info("In a window %.0f wide, at zoom %d, poses score: %s", window.size[0], window.zoom, scores or "none")
+        likelihood = Layer("Likelihood", heat, described.to_plane)
+        return Pair.of(candidates, likelihood, correlator, self.checkpoint.spec.calibration, window, task.prior)

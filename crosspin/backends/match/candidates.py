@@ -1,33 +1,28 @@
-"""From a photo and an encoded map to registered poses, doing only as much work as it takes to be sure."""
+"""From a photo and an encoded map to aligned poses, doing only as much work as it takes to be sure."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from crosspin.backends.answer import Viewpoint
+from crosspin.backends.match.align import Alignment, align
+from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.correlation import Correlator
 from crosspin.backends.match.frames import footprint
-from crosspin.backends.match.pose import first_camera, fit_camera
-from crosspin.backends.match.register import Registration, register
+from crosspin.backends.match.pose import Matches, first_camera, fit_camera, position_error
+from crosspin.backends.match.score import measure_likeness, weighted_score
 from crosspin.backends.match.search import Likelihood
-from crosspin.backends.match.weigh import weigh
 from crosspin.backends.prior import Prior
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply, resize, whole_cells
 from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
 
-# The photo's scale is unknown, so it is tried at these sizes: side in pixels, and how many quarter turns are averaged.
-PHOTO_SIZES = ((224, 4), (126, 4), (336, 2))
-TRIED_PER_SIZE = 4
-SCREENING_SIDES, FINAL_SIDE = (144, 192), 288
-# Shares of agreeing blocks: one ends the search, and below the other a pose is not worth finishing.
-CONVINCING, HOPELESS = 0.4, 0.14
-# Towns and fields repeat themselves, so even after a convincing pose, those that score this well are checked.
-RIVAL_SHARE = 0.7
-MOST_KEPT = 5
+COMPARED_SPANS = 0.5  # Two poses are compared this far from their targets.
 
 
 @dataclass(frozen=True)
@@ -39,8 +34,10 @@ class DescribedMap:
 
 @dataclass(frozen=True)
 class Candidate:
-    registration: Registration
-    merit: float
+    alignment: Alignment
+    viewpoint: Viewpoint
+    measures: dict[str, float]
+    score: float
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class _Start:
     """A pose from the search, before it is tightened."""
 
     camera: Camera
-    matches: tuple[np.ndarray, np.ndarray, np.ndarray]  # Photo pixels, ground points, weights.
+    matches: Matches
     score: float
 
 
@@ -56,56 +53,67 @@ def find_candidates(
     descriptor: Descriptor, described: DescribedMap, correlator: Correlator, prior: Prior
 ) -> tuple[list[Candidate], np.ndarray]:
     """Distinct poses, best first, and a heat map of where the photo's cells point."""
-    width, height = correlator.photo.size.tolist()
+    config, (width, height) = correlator.config, correlator.photo.size.tolist()
     fov_deg = prior.focal_length and math.degrees(2 * math.atan(width / 2 / prior.focal_length))
     cell = float(np.sqrt(np.linalg.det(described.to_plane)))
-    found: list[Registration] = []
+    found: list[Alignment] = []
     heat_maps = []
-    for side, turns in _sizes_by_promise(prior, np.sqrt(width * height), cell):
+    for side, turns in _sizes_by_promise(prior, np.sqrt(width * height), cell, config):
         size = whole_cells((width, height), side, PATCH)
         picture = resize(correlator.photo.at_least(size[0]), size)
-        likelihood = Likelihood(_describe(descriptor, picture, turns), described.descriptors, described.valid)
+        likelihood = Likelihood(_describe(descriptor, picture, turns), described.descriptors, described.valid, config)
         heat_maps.append(likelihood.heat_map())
 
         starts = []
         for proposal in likelihood.propose():
-            points = proposal.photo_points * PATCH * (width, height) / size
-            matches = points, apply(described.to_plane, proposal.map_points), proposal.weights
-            starts.append(_Start(first_camera(*matches, (width, height)), matches, proposal.score))
-        starts.sort(key=lambda start: -start.score - _fits_prior(start.camera, prior))
+            pixels = proposal.photo_points * PATCH * (width, height) / size
+            matches = Matches(pixels, apply(described.to_plane, proposal.map_points), proposal.weights)
+            starts.append(_Start(first_camera(matches, (width, height), config), matches, proposal.score))
+        starts.sort(key=lambda start: -start.score - _fits_prior(start.camera, prior, config))
         tightened = _try_starts(correlator, [start for start in starts if start.camera.span > cell], cell, fov_deg)
-        found += [registration for registration in tightened if registration.camera.span > cell]
-        if any(registration.agreement >= CONVINCING for registration in found):
+        found += [alignment for alignment in tightened if alignment.camera.span > cell]
+        if any(alignment.agreement >= config.convincing for alignment in found):
             break
 
-    candidates = [Candidate(kept, weigh(descriptor, correlator, kept)) for kept in _distinct(found)]
-    candidates.sort(key=lambda candidate: -candidate.merit - _fits_prior(candidate.registration.camera, prior))
+    candidates = [_scored(descriptor, correlator, kept, fov_deg) for kept in _distinct(found, config)]
+    candidates.sort(key=lambda candidate: -candidate.score - _fits_prior(candidate.alignment.camera, prior, config))
     return candidates, np.mean(heat_maps, 0)
 
 
-def _try_starts(correlator: Correlator, starts: list[_Start], cell: float, fov_deg: float | None) -> list[Registration]:
+def _scored(descriptor: Descriptor, correlator: Correlator, alignment: Alignment, fov_deg: float | None) -> Candidate:
+    camera, config = alignment.camera, correlator.config
+    pixels, places = alignment.matches.swapaxes(0, 1)
+    matches, error = Matches(pixels, places, np.ones(len(pixels))), camera.span
+    if len(matches.pixels) >= config.fewest_blocks:
+        error = position_error(camera, matches, max(alignment.misfit, correlator.finest_pixel(camera)), fov_deg, config)
+    measures = measure_likeness(descriptor, correlator, alignment)
+    return Candidate(alignment, Viewpoint(camera, error), measures, weighted_score(measures, config.score_weights))
+
+
+def _try_starts(correlator: Correlator, starts: list[_Start], cell: float, fov_deg: float | None) -> list[Alignment]:
+    config = correlator.config
     tried: list[Camera] = []
-    found: list[Registration] = []
+    found: list[Alignment] = []
     worth_trying = -math.inf
     for start in starts:
-        seen = (*tried, *(registration.camera for registration in found))
-        if start.score < worth_trying or any(_alike(start.camera, camera) for camera in seen):
+        seen = (*tried, *(alignment.camera for alignment in found))
+        if start.score < worth_trying or any(_alike(start.camera, camera, config) for camera in seen):
             continue
         tried.append(start.camera)
-        found.append(_tighten(correlator, fit_camera(start.camera, *start.matches, cell / 2, fov_deg), fov_deg))
-        if found[-1].agreement >= CONVINCING:
-            worth_trying = max(worth_trying, RIVAL_SHARE * start.score)
-        if len(found) >= TRIED_PER_SIZE + (worth_trying > -math.inf):
+        found.append(_tighten(correlator, fit_camera(start.camera, start.matches, cell / 2, fov_deg, config), fov_deg))
+        if found[-1].agreement >= config.convincing:
+            worth_trying = max(worth_trying, config.rival_share * start.score)
+        if len(found) >= config.tried_per_size + (worth_trying > -math.inf):
             break
     return found
 
 
-def _sizes_by_promise(prior: Prior, photo_side: float, cell: float) -> list[tuple[int, int]]:
+def _sizes_by_promise(prior: Prior, photo_side: float, cell: float, config: MatchConfig) -> Sequence[Sequence[int]]:
     """With a known height and lens, first the size nearest the scale that the descriptor knows best."""
     if not (prior.height and prior.focal_length):
-        return list(PHOTO_SIZES)
-    best = 1.4 * PATCH * photo_side * prior.height / prior.focal_length / cell
-    return sorted(PHOTO_SIZES, key=lambda size: abs(math.log(size[0] / best)))
+        return config.photo_sizes
+    best = config.best_cell_ratio * PATCH * photo_side * prior.height / prior.focal_length / cell
+    return sorted(config.photo_sizes, key=lambda size: abs(math.log(size[0] / best)))
 
 
 def _describe(descriptor: Descriptor, picture: np.ndarray, turns: int) -> Tensor:
@@ -119,34 +127,38 @@ def _describe(descriptor: Descriptor, picture: np.ndarray, turns: int) -> Tensor
     return torch.stack(described).mean(0)
 
 
-def _fits_prior(camera: Camera, prior: Prior) -> float:
+def _fits_prior(camera: Camera, prior: Prior, config: MatchConfig) -> float:
     """A bonus that brings a pose forward in the queue. It rules nothing out, and is no part of verifying."""
-    fits = []
+    votes = 0.0
     if prior.position is not None:
-        fits.append(2 * (math.dist(camera.target, prior.position) < 0.75 * camera.span))
+        near = math.dist(camera.target, prior.position) < config.position_fits_spans * camera.span
+        votes += config.position_votes * near
     if prior.heading_deg is not None:
-        fits.append(abs((camera.heading_deg - prior.heading_deg + 180) % 360 - 180) < 25)
+        votes += abs((camera.heading_deg - prior.heading_deg + 180) % 360 - 180) < config.heading_fits_deg
     if prior.height and prior.focal_length:
-        fits.append(0.75 < camera.span / camera.size[0] / (prior.height / prior.focal_length) < 1.6)
-    return 0.3 * sum(fits)
+        scale = camera.span / camera.size[0] / (prior.height / prior.focal_length)
+        votes += config.scale_fits[0] < scale < config.scale_fits[1]
+    return config.prior_bonus * votes
 
 
-def _tighten(correlator: Correlator, camera: Camera, fov_deg: float | None) -> Registration:
-    for side in SCREENING_SIDES:
-        registration = register(correlator, camera, side, fov_deg)
-        camera = registration.camera
-    return registration if registration.agreement < HOPELESS else register(correlator, camera, FINAL_SIDE, fov_deg)
+def _tighten(correlator: Correlator, camera: Camera, fov_deg: float | None) -> Alignment:
+    config = correlator.config
+    for side in config.screening_sides:
+        alignment = align(correlator, camera, side, fov_deg)
+        camera = alignment.camera
+    return alignment if alignment.agreement < config.hopeless else align(correlator, camera, config.final_side, fov_deg)
 
 
-def _alike(first: Camera, second: Camera) -> bool:
-    return bool(np.linalg.norm(footprint(first, 0.5) - footprint(second, 0.5), axis=1).mean() < 0.15 * first.span)
+def _alike(first: Camera, second: Camera, config: MatchConfig) -> bool:
+    apart = np.linalg.norm(footprint(first, COMPARED_SPANS) - footprint(second, COMPARED_SPANS), axis=1)
+    return bool(apart.mean() < config.same_pose_spans * first.span)
 
 
-def _distinct(found: list[Registration]) -> list[Registration]:
+def _distinct(found: list[Alignment], config: MatchConfig) -> list[Alignment]:
     """The best few, without repeats and without those that stand no chance against the first."""
-    kept: list[Registration] = []
-    for registration in sorted(found, key=lambda registration: -registration.agreement):
-        outclassed = kept and kept[0].agreement >= CONVINCING and registration.agreement < kept[0].agreement / 2
-        if not outclassed and not any(_alike(registration.camera, other.camera) for other in kept):
-            kept.append(registration)
-    return kept[:MOST_KEPT]
+    kept: list[Alignment] = []
+    for alignment in sorted(found, key=lambda alignment: -alignment.agreement):
+        outclassed = kept and kept[0].agreement >= config.convincing and alignment.agreement < kept[0].agreement / 2
+        if not outclassed and not any(_alike(alignment.camera, other.camera, config) for other in kept):
+            kept.append(alignment)
+    return kept[: config.most_kept]

@@ -7,10 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.frames import Frame, Pyramid
 from crosspin.geo.camera import Camera
 from crosspin.maps.reference import Reference
-from crosspin.nets.refiner import STRIDE, Refiner
+from crosspin.nets.odds import robust_log_odds_
+from crosspin.nets.refiner import SHARPNESS, STRIDE, Refiner
+
+WHOLE_CELL = 0.9  # The share of a cell that both pictures must cover.
 
 
 @dataclass(frozen=True)
@@ -18,10 +22,11 @@ class Correlator:
     refiner: Refiner
     reference: Reference
     photo: Pyramid
+    config: MatchConfig
 
     def finest_pixel(self, camera: Camera) -> float:
         """The smallest pixel at which both pictures still have something to show."""
-        return max(self.reference.pixel_size / 1.5, camera.span / self.photo.levels[0].shape[1] / 1.5)
+        return max(self.reference.pixel_size, camera.span / self.photo.levels[0].shape[1]) / self.config.most_enlarged
 
     def cosines(self, camera: Camera, frame: Frame, reach: int) -> tuple[Tensor, Tensor]:
         """(rows, columns, shifts down, shifts across) cosines, and (rows, columns) where both pictures have data.
@@ -38,11 +43,17 @@ class Correlator:
         )
         (rows, columns, _), shifts = seen.shape, 2 * reach + 1
         by_row = torch.stack([seen @ mapped[down : down + rows].mT for down in range(shifts)], 2)
-        # Each cell keeps only the band of map columns around its own.
+        # (rows, columns, shifts, map columns): each cell keeps only the band of map columns around its own.
         strides = by_row.stride()
         cosines = by_row.as_strided((rows, columns, shifts, shifts), (strides[0], strides[1] + 1, strides[2], 1))
         on_map = patch.valid[reach * STRIDE : -reach * STRIDE, reach * STRIDE : -reach * STRIDE]
-        return cosines.cpu(), F.avg_pool2d(torch.from_numpy(covered & on_map)[None].float(), STRIDE)[0] > 0.9
+        return cosines.cpu(), F.avg_pool2d(torch.from_numpy(covered & on_map)[None].float(), STRIDE)[0] > WHOLE_CELL
+
+
+def shift_log_odds(cosines: Tensor) -> Tensor:
+    """(..., shifts, shifts): how much likelier than chance each shift is."""
+    chances = (SHARPNESS * cosines).flatten(-2).softmax(-1)
+    return robust_log_odds_(chances * chances.shape[-1]).view_as(cosines)
 
 
 def find_peaks(surfaces: np.ndarray, chosen_by: np.ndarray | None = None) -> np.ndarray:

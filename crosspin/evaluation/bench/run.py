@@ -13,13 +13,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from crosspin.backends.inputs import Inputs
+from crosspin.backends.inputs import Inputs, ReferenceSource
 from crosspin.evaluation.bench.baseline import SPEC, Baseline
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import resize
 from crosspin.hints import Hints
 from crosspin.locator import Locator
-from crosspin.maps.memory import MemoryReference
 from crosspin.maps.reference import Reference
 from crosspin.nets.checkpoint import save_checkpoint
 from crosspin.nets.device import choose_device, fast_dtype
@@ -35,9 +34,9 @@ Pair = tuple[Path, Path, Path]  # A tile and two photos of it.
 class _PictureInputs(Inputs):
     """For a machine without rasterio."""
 
-    def open_reference(self, path: str | Path, hints: Hints) -> Reference:
-        key, tile = self.open_photo(path)
-        return self._files.get((key, hints), lambda: MemoryReference(tile.name, tile.picture, hints.placement))
+    def open_reference(self, source: ReferenceSource, hints: Hints) -> Reference:
+        assert isinstance(source, Path)
+        return super().open_reference(self.open_photo(source).picture, hints)
 
 
 def run_bench(device_name: str | None, repeats: int, checkpoint: Path | None) -> dict[str, Any]:
@@ -82,7 +81,7 @@ def _draw_pairs(folder: Path, count: int) -> Iterator[Pair]:
         Image.fromarray(resize(town.picture, (TILE_SIDE,) * 2)).save(tile)
         for photo in (first, second):
             x, y = random.uniform(0.4, 0.6, 2) * SIDE
-            camera = Camera((x, y), 560, random.uniform(0, 360), 25, 50, (2 * PHOTO_SIDE, 2 * PHOTO_SIDE))
+            camera = Camera.aimed((x, y), 560, random.uniform(0, 360), 25, 50, (2 * PHOTO_SIDE, 2 * PHOTO_SIDE))
             view = render_view(town.picture, town.heights_m, METRES_PER_PIXEL, camera)
             Image.fromarray(resize(view.picture, (PHOTO_SIDE,) * 2)).save(photo)
         yield tile, first, second

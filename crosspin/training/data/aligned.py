@@ -28,7 +28,7 @@ def draw_aligned_pair(sources: list[Source], random: np.random.Generator, stride
     )
 
     centre = CANVAS / 2
-    from_reference = Camera((centre, centre), SIDE, random.uniform(0, 360), 0, 50, (SIDE, SIDE)).homography()
+    from_reference = Camera.aimed((centre, centre), SIDE, random.uniform(0, 360), 0, 50, (SIDE, SIDE)).homography()
     from_reference = scaling((random.choice([-1, 1]), 1), SIDE / 2) @ scaling(1, -SIDE / 2) @ from_reference
     misfit = np.eye(3)
     misfit[:2, :2] += random.normal(0, 0.1, (2, 2)) * random.uniform(0, 1.3)
@@ -36,7 +36,7 @@ def draw_aligned_pair(sources: list[Source], random: np.random.Generator, stride
     misfit[:2, 2] = random.uniform(-0.35, 0.35, 2) * SIDE
     to_photo = scaling(1, SIDE / 2) @ misfit @ scaling(1, -SIDE / 2) @ from_reference
 
-    camera = Camera((centre, centre), SIDE, random.uniform(0, 360), random.uniform(0, 45), 15, (SIDE, SIDE))
+    camera = Camera.aimed((centre, centre), SIDE, random.uniform(0, 360), random.uniform(0, 45), 15, (SIDE, SIDE))
     walls = random.uniform(60, 215) + random.uniform(-20, 20, 3)
     rectify = to_photo @ np.linalg.inv(camera.homography())
     view = render_view(new, heights, metres_per_pixel, camera, tuple(walls), layers=8, then=rectify)

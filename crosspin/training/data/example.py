@@ -11,14 +11,14 @@ from PIL import ExifTags, Image
 from scipy import ndimage
 
 from crosspin.evaluation.cases import REQUIRED, TRUE_BOX, TRUE_POINT
+from crosspin.geo.bearings import bearing_of
 from crosspin.geo.camera import Camera
-from crosspin.geo.lens import Lens, bearing_of
 from crosspin.geo.transforms import apply, bounds, resize
 from crosspin.maps.file import FileReference
 from crosspin.maps.geotiff import geotiff_bytes
 from crosspin.photos.optics import FULL_FRAME_DIAGONAL_MM
 from crosspin.support.files import new_folder
-from crosspin.training.data.render import StreetCamera, World, render_street, render_view
+from crosspin.training.data.render import World, render_street, render_view
 from crosspin.training.data.town import METRES_PER_PIXEL, SIDE, Town, draw_town
 
 PHOTO_SIZE, PANORAMA_SIZE = (1200, 900), (2000, 1000)
@@ -59,7 +59,7 @@ def draw_example(folder: Path, seed: int, view: str) -> None:
 def _from_the_air(town: Town, view: str, folder: Path, random: np.random.Generator) -> Truths:
     x, y = random.uniform(0.45, 0.55, 2) * SIDE
     span = 520 if view == "oblique" else 680
-    camera = Camera((x, y), span, random.uniform(0, 360), random.uniform(*TILTS_DEG[view]), 50, PHOTO_SIZE)
+    camera = Camera.aimed((x, y), span, random.uniform(0, 360), random.uniform(*TILTS_DEG[view]), 50, PHOTO_SIZE)
     picture = render_view(town.picture, town.heights_m, METRES_PER_PIXEL, camera, layers=40).picture
     evening = np.clip(255 * (picture / 255) ** 0.9 * (1.05, 1.0, 0.93), 0, 255).astype(np.uint8)
     Image.fromarray(evening).save(folder / "photo.jpg", quality=85)
@@ -75,12 +75,13 @@ def _from_the_street(town: Town, view: str, folder: Path, random: np.random.Gene
     position = town.road_points[index := random.choice(central)]
     heading = float(np.degrees(bearing_of(town.road_points[index + 2] - position)) + random.uniform(15, 30)) % 360
     size, panoramic = PANORAMA_SIZE if view == "panorama" else PHOTO_SIZE, view == "panorama"
-    lens = Lens((1.5 * size[0], 1.5 * size[1]), 360 if panoramic else 72, panoramic)
+    place = position[0], position[1], (2.4 if panoramic else 1.7) / METRES_PER_PIXEL
+    camera = Camera((1.5 * size[0], 1.5 * size[1]), 360 if panoramic else 72, place, heading, panoramic=panoramic)
     numbers = np.zeros((SIDE, SIDE), np.uint16)
     for number, outline in enumerate(town.buildings, 1):
         cv2.fillConvexPoly(numbers, outline.astype(np.int32), number)
     world = World(town.picture, METRES_PER_PIXEL, town.heights_m, numbers, town.trees)
-    seen = render_street(world, StreetCamera(tuple(position), 2.4 if panoramic else 1.7, heading, lens), random)
+    seen = render_street(world, camera, random)
 
     georeference = FileReference(folder / "reference.tif").georeference
     assert georeference is not None
@@ -88,7 +89,7 @@ def _from_the_street(town: Town, view: str, folder: Path, random: np.random.Gene
     exif, compass = Image.Exif(), (heading + random.normal(0, COMPASS_ERROR_DEG)) % 360
     exif[ExifTags.IFD.GPSInfo] = {1: "S", 2: _degrees(lat), 3: "W", 4: _degrees(lon), 16: "T", 17: round(compass, 1)}
     if not panoramic:
-        focal_length = round(lens.focal_length * FULL_FRAME_DIAGONAL_MM / np.hypot(*lens.size))
+        focal_length = round(camera.focal_length * FULL_FRAME_DIAGONAL_MM / np.hypot(*camera.size))
         exif[ExifTags.IFD.Exif] = {ExifTags.Base.FocalLengthIn35mmFilm: focal_length}
     photo = Image.fromarray(resize(seen.picture, size))
     photo.save(folder / "photo.jpg", quality=85, exif=exif.tobytes(), xmp=PANORAMA_XMP * panoramic)

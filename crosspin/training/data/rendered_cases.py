@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from crosspin.evaluation.cases import Case
-from crosspin.geo.lens import bearing_of
+from crosspin.geo.bearings import bearing_of
 from crosspin.geo.transforms import pixel_centres, resize, sample
 from crosspin.hints import Hints
 from crosspin.training.data.appearance import smooth_noise, vary_appearance

@@ -54,7 +54,7 @@ def _aim_camera(piece: Piece, reference_span: float, random: np.random.Generator
     x, y = np.clip(target, 0.45 * span, site.size - 0.45 * span)
     tilt = random.uniform(0, 12) if random.random() < 0.3 else random.uniform(12, 60)
     fov = random.uniform(20, 75 - 0.7 * tilt)
-    return Camera((x, y), span, random.uniform(0, 360), tilt, fov, (RENDER_SIDE, RENDER_SIDE))
+    return Camera.aimed((x, y), span, random.uniform(0, 360), tilt, fov, (RENDER_SIDE, RENDER_SIDE))
 
 
 def _draw_view(piece: Piece, reference_span: float, random: np.random.Generator) -> Scene | None:

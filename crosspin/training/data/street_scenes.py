@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from crosspin.geo.lens import Lens, bearing_of, towards
+from crosspin.geo.bearings import bearing_of, towards
+from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import pixel_centres
 from crosspin.training.data.appearance import vary_appearance
 from crosspin.training.data.imagery import Source, choose_source
@@ -20,7 +21,7 @@ from crosspin.training.data.pieces import (
     log_uniform,
     reorient,
 )
-from crosspin.training.data.render import StreetCamera, World, render_street
+from crosspin.training.data.render import World, render_street
 
 SIZES = {False: (392, 294), True: (476, 238)}  # By whether it is a panorama.
 VIEWS = 3
@@ -49,7 +50,7 @@ def draw_street_scene(sources: list[Source], random: np.random.Generator, panora
         spots, objects = _standing_room(piece, origin)
         views: list[Scene] = []
         for _ in range(TRIES if len(spots) and len(objects) else 0):
-            camera = _place_camera(spots, objects, panoramic, enlarge, random)
+            camera = _place_camera(spots, objects, world.metres_per_pixel, panoramic, enlarge, random)
             if view := _draw_view(piece, world, origin, camera, enlarge, random):
                 views.append(view)
             if len(views) == VIEWS:
@@ -82,16 +83,22 @@ def _standing_room(piece: Piece, origin: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _place_camera(
-    spots: np.ndarray, things: np.ndarray, panoramic: bool, enlarge: int, random: np.random.Generator
-) -> StreetCamera:
+    spots: np.ndarray,
+    things: np.ndarray,
+    metres_per_pixel: float,
+    panoramic: bool,
+    enlarge: int,
+    random: np.random.Generator,
+) -> Camera:
     spot = random.choice(spots)
     size = enlarge * SIZES[panoramic][0], enlarge * SIZES[panoramic][1]
     if panoramic:
-        return StreetCamera(tuple(spot), random.uniform(2, 2.8), random.uniform(0, 360), Lens(size, 360, True))
+        position = spot[0], spot[1], random.uniform(2, 2.8) / metres_per_pixel
+        return Camera(size, 360, position, random.uniform(0, 360), panoramic=True)
     offsets = random.choice(things, 6) - spot
     heading = np.degrees(bearing_of(min(offsets, key=np.linalg.norm))) + random.uniform(-30, 30)
-    lens = Lens(size, random.uniform(55, 100), pitch_deg=random.normal(3, 4))
-    return StreetCamera(tuple(spot), random.uniform(1.4, 2.4), heading, lens)
+    fov_deg, pitch_deg = random.uniform(55, 100), random.normal(3, 4)
+    return Camera(size, fov_deg, (spot[0], spot[1], random.uniform(1.4, 2.4) / metres_per_pixel), heading, pitch_deg)
 
 
 def _tree_boxes(piece: Piece) -> np.ndarray:
@@ -100,10 +107,10 @@ def _tree_boxes(piece: Piece) -> np.ndarray:
 
 
 def _draw_view(
-    piece: Piece, world: World, origin: np.ndarray, camera: StreetCamera, enlarge: int, random: np.random.Generator
+    piece: Piece, world: World, origin: np.ndarray, camera: Camera, enlarge: int, random: np.random.Generator
 ) -> Scene | None:
     view = render_street(world, camera, random)
-    width, height = (int(side) // enlarge for side in camera.lens.size)
+    width, height = (int(side) // enlarge for side in camera.size)
     # Trees have negative numbers, and so count from the end.
     boxes = np.vstack([piece.boxes_on_reference(piece.site.objects[1]), _tree_boxes(piece)[::-1]])
     seen = view.things[enlarge :: 2 * enlarge, enlarge :: 2 * enlarge]
@@ -111,7 +118,7 @@ def _draw_view(
     places[~np.isfinite(boxes[seen, 0])] = np.nan  # On the ground, people click things and not the road.
     if np.isfinite(places[5:-5, 5:-5, 0]).mean() < 0.02:
         return None
-    position = piece.to_reference(camera.position + origin)
+    position = piece.to_reference(camera.position[:2] + origin)
     labels = np.array([width, height]) // CELL * LABELS_PER_CELL
     photo = vary_appearance(view.picture, random, 0.6)
     labelled = choose_clicks(seen, places, boxes, (width, height), random)
@@ -121,7 +128,7 @@ def _draw_view(
         "matches": places[CELL // 4 :: CELL // 2, CELL // 4 :: CELL // 2].astype(np.float32),
         "kinds": cv2.resize(view.kinds, labels, interpolation=cv2.INTER_NEAREST_EXACT),
         "cameras": np.r_[position, position + towards(np.radians(camera.heading_deg))],
-        "lenses": np.array([camera.lens.fov_deg, camera.lens.pitch_deg, camera.height_m]),
+        "lenses": np.array([camera.fov_deg, camera.pitch_deg, camera.position[2] * world.metres_per_pixel]),
         **labelled,
         "clicks": enlarge * labelled["clicks"],
         "on_tree": seen[rows, columns] < 0,

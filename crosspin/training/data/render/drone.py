@@ -30,7 +30,7 @@ def render_view(
 
     `then` is a homography that is applied to the finished view.
     """
-    pixels = pixel_centres(camera.size)
+    pixels = pixel_centres((int(camera.size[0]), int(camera.size[1])))
     if then is not None:
         pixels = cv2.perspectiveTransform(pixels, np.linalg.inv(then))
     ground = cv2.perspectiveTransform(pixels, np.linalg.inv(camera.homography()))

@@ -1,13 +1,14 @@
 """Street photos and panoramas. The ground is the orthophoto; buildings and trees stand on it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import cv2
 import numpy as np
 
-from crosspin.geo.lens import Lens, bearing_of, towards, wrap
+from crosspin.geo.bearings import bearing_of, towards, wrap
+from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import pixel_centres, sample
 from crosspin.nets.kinds import Kind
 from crosspin.training.data.render import paint
@@ -26,14 +27,6 @@ class World:
 
 
 @dataclass(frozen=True)
-class StreetCamera:
-    position: tuple[float, float]
-    height_m: float
-    heading_deg: float
-    lens: Lens
-
-
-@dataclass(frozen=True)
 class StreetView:
     picture: np.ndarray
     ground: np.ndarray  # (height, width, 2): the orthophoto pixel under what each view pixel shows; NaN for the sky.
@@ -41,7 +34,8 @@ class StreetView:
     things: np.ndarray  # A building's number, minus one more than a tree's index, or 0.
 
 
-def render_street(world: World, camera: StreetCamera, random: np.random.Generator) -> StreetView:
+def render_street(world: World, camera: Camera, random: np.random.Generator) -> StreetView:
+    """The camera's position, height too, is in the orthophoto's pixels."""
     canvas = _Canvas(world, camera, random)
     canvas.raise_buildings()
     canvas.plant_trees()
@@ -55,14 +49,15 @@ def render_street(world: World, camera: StreetCamera, random: np.random.Generato
 class _Canvas:
     """Starts as bare ground under a sky. `distance` is along the ground, in metres."""
 
-    def __init__(self, world: World, camera: StreetCamera, random: np.random.Generator) -> None:
-        self.world, self.camera, self.random = world, camera, random
-        width, height = map(int, camera.lens.size)
-        self.azimuth, self.elevation = camera.lens.directions(pixel_centres((width, height)))
+    def __init__(self, world: World, camera: Camera, random: np.random.Generator) -> None:
+        self.world, self.random = world, random
+        self.position, self.height_m = camera.position[:2], camera.position[2] * world.metres_per_pixel
+        width, height = map(int, camera.size)
+        self.azimuth, self.elevation = replace(camera, heading_deg=0).directions(pixel_centres((width, height)))
         self.slope = np.tan(np.clip(self.elevation, -1.56, 1.56))
         self.heading = math.radians(camera.heading_deg)
         self.steps = towards(self.azimuth + self.heading) / np.float32(world.metres_per_pixel)
-        self.distance = camera.height_m / np.maximum(-self.slope, 1e-3)
+        self.distance = self.height_m / np.maximum(-self.slope, 1e-3)
         self.kinds = np.where(self.slope < 0, Kind.GROUND, Kind.SKY).astype(np.uint8)
         self.things = np.zeros((height, width), np.int32)
         places = self.places()
@@ -71,21 +66,21 @@ class _Canvas:
         self.colours = np.where((self.slope < 0)[..., None], floor, paint.sky(self.azimuth, self.elevation, random))
 
     def places(self) -> np.ndarray:
-        return np.asarray(self.camera.position, np.float32) + self.steps * self.distance[..., None]
+        return np.asarray(self.position, np.float32) + self.steps * self.distance[..., None]
 
     def raise_buildings(self) -> None:
         """Along each of many bearings the skyline only rises, so one sorted search finds what every pixel hits."""
         world, count = self.world, 2 * self.slope.shape[1]
         first, last = float(self.azimuth.min()), float(self.azimuth.max())
         rays = towards(np.linspace(first, last, count, dtype=np.float32) + self.heading) / world.metres_per_pixel
-        points = np.asarray(self.camera.position, np.float32) + rays[:, None] * RANGES_M[:, None]
+        points = np.asarray(self.position, np.float32) + rays[:, None] * RANGES_M[:, None]
         # Read between the pixels, or walls would be stairs.
         solid = sample(cv2.GaussianBlur(np.uint8(255) * (world.heights_m > 0), (0, 0), 1.2), points) > 150
         heights, numbers = (
             sample(cv2.dilate(layer, np.ones((3, 3))), points, nearest=True)
             for layer in (world.heights_m, world.buildings)
         )
-        tops = np.where(solid & (heights > 0), np.arctan2(heights - self.camera.height_m, RANGES_M), -1.6)
+        tops = np.where(solid & (heights > 0), np.arctan2(heights - self.height_m, RANGES_M), -1.6)
         skyline = np.maximum.accumulate(tops, 1) + 4.0 * np.arange(count)[:, None]
         ray = np.rint((self.azimuth - first) / (last - first) * (count - 1)).astype(int)
         step = np.searchsorted(skyline.ravel(), (self.elevation + 4.0 * ray).T).T - ray * len(RANGES_M)
@@ -102,7 +97,7 @@ class _Canvas:
         (x, y), (length, breadth), angle = cv2.minAreaRect(places.astype(np.float32))
         axes = towards(np.radians([angle + 90, angle + 180]))
         local = (places - (x, y)) @ axes.T * self.world.metres_per_pixel
-        up = self.camera.height_m + self.slope[pixels] * self.distance[pixels]
+        up = self.height_m + self.slope[pixels] * self.distance[pixels]
         roof = sample(self.world.picture, np.array([[[x, y]]]))[0, 0] * 0.8
         seed, along = self.random.integers(1 << 30), local[:, int(breadth > length)] + 0.6 * local.sum(1)
         for part in np.array_split(np.arange(len(up)), len(up) // 30000 + 1):  # OpenCV's limit on a row.
@@ -111,7 +106,7 @@ class _Canvas:
 
     def plant_trees(self) -> None:
         world, random = self.world, self.random
-        distances = np.linalg.norm(world.trees[:, :2] - self.camera.position, axis=1)
+        distances = np.linalg.norm(world.trees[:, :2] - self.position, axis=1)
         for index in np.argsort(distances / world.trees[:, 2])[:MOST_TREES]:
             place, radius = world.trees[index, :2], world.trees[index, 2] * world.metres_per_pixel
             above = sample(world.picture, place[None, None])[0, 0]
@@ -122,20 +117,20 @@ class _Canvas:
     def park_cars(self) -> None:
         for _ in range(self.random.integers(10)):
             offset = towards(self.random.uniform(0, 7)) * self.random.uniform(5, 30) / self.world.metres_per_pixel
-            place = self.camera.position + offset
+            place = self.position + offset
             if np.ptp(sample(self.world.picture, place[None, None])) < 16:
                 self._stand(place, 2.4, partial(paint.car, random=self.random), Kind.CLUTTER, 0)
 
     def _stand(self, place: np.ndarray, half_width: float, painter: partial, kind: Kind, thing: int) -> None:
         """A flat cut-out that faces the camera."""
-        offset = (place - self.camera.position) * self.world.metres_per_pixel
+        offset = (place - self.position) * self.world.metres_per_pixel
         distance = float(np.hypot(*offset))
         turn = bearing_of(offset) - self.heading
         near = (np.abs(wrap(self.azimuth[[0, -1]] - turn)) < math.atan2(half_width, distance)).any(0)
         if not (columns := np.flatnonzero(near)).size:
             return
         aside = np.clip(wrap(self.azimuth[:, columns] - turn), -1.4, 1.4)
-        up = self.camera.height_m + self.slope[:, columns] * distance / np.cos(aside)
+        up = self.height_m + self.slope[:, columns] * distance / np.cos(aside)
         if not (rows := np.flatnonzero(((up > -0.1) & (up < 3 * half_width + 2)).any(1))).size:
             return
         colours, mask = painter(distance * np.tan(aside[rows]), up[rows])

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from crosspin.backends.ground.skyline import UNSEEN_COVER
+from crosspin.backends.ground.config import GroundConfig
 from crosspin.backends.ground.top_view import CELL_M, PIXEL_M, describe_map
 from crosspin.backends.window import Window
 from crosspin.geo.transforms import apply, resize, sample, scaling, size_of
 from crosspin.maps.reference import Reference
 from crosspin.nets.dinov2 import PATCH, shared_dinov2
-from crosspin.nets.reader import Reader
 from crosspin.nets.refiner import Refiner
 from crosspin.nets.resolution import Resolution
+from crosspin.nets.semantic_head import SemanticHead
 
 RESOLUTION = Resolution(0.35, 308, PATCH)
 # A map that goes with a ground photo, and has no scale, is taken to be this wide, within these scales.
@@ -27,7 +27,7 @@ def metres_per_unit(reference: Reference) -> float:
 
 
 @dataclass(frozen=True)
-class Terrain:
+class LandCover:
     """Places on it are in metres from its corner. `cover` and `valid` are grids of CELL_M."""
 
     cover: np.ndarray  # (rows, columns, 2): the probabilities of tree and of building.
@@ -36,6 +36,12 @@ class Terrain:
     texture_directions: np.ndarray
     to_plane: np.ndarray  # From metres.
     scale_known: bool
+    unseen: np.ndarray  # The cover that is assumed beyond the map.
+
+    @property
+    def unit(self) -> float:
+        """A metre, in the plane."""
+        return float(self.to_plane[0, 0])
 
     def from_plane(self, points: np.ndarray | tuple[float, float]) -> np.ndarray:
         return apply(np.linalg.inv(self.to_plane), points)
@@ -43,19 +49,20 @@ class Terrain:
     def cover_at(self, places: np.ndarray) -> np.ndarray:
         """At a (rows, columns, 2) grid of places."""
         inside = ((places >= 0) & (places <= size_of(self.cover) * CELL_M)).all(-1, keepdims=True)
-        return np.where(inside, sample(self.cover, places / CELL_M), np.asarray(UNSEEN_COVER, np.float32))
+        return np.where(inside, sample(self.cover, places / CELL_M), self.unseen)
 
 
-def read_terrain(window: Window, reader: Reader, refiner: Refiner, device: torch.device) -> Terrain:
+def read_land_cover(
+    window: Window, head: SemanticHead, refiner: Refiner, device: torch.device, config: GroundConfig
+) -> LandCover:
     unit = metres_per_unit(window.reference)
     patch = window.read(RESOLUTION, unit)
     tokens = shared_dinov2(device).encode_large(patch.picture, lambda done: window.progress("Reading the map", done))
-    cover = reader.cover(tokens)[0].sigmoid().movedim(0, -1).cpu().numpy()
+    cover = head.cover(tokens)[0].sigmoid().movedim(0, -1).cpu().numpy()
     metres = np.maximum(np.round(window.size * unit), 4)
     valid = resize(patch.valid.astype(np.uint8), metres / CELL_M) > 0
-    cover = np.where(
-        valid[..., None], np.clip(resize(cover, metres / CELL_M), 0, 1), np.array(UNSEEN_COVER, np.float32)
-    )
-    features = describe_map(window.reference.read(window.box, metres / PIXEL_M).picture, cover, valid, refiner)
+    unseen = np.array(config.unseen_cover, np.float32)
+    cover = np.where(valid[..., None], np.clip(resize(cover, metres / CELL_M), 0, 1), unseen)
+    features = describe_map(window.reference.read(window.box, metres / PIXEL_M).picture, cover, valid, refiner, config)
     to_plane = scaling(window.size / metres, window.box[:2])
-    return Terrain(cover, valid, *features, to_plane, bool(window.reference.metres_per_pixel))
+    return LandCover(cover, valid, *features, to_plane, bool(window.reference.metres_per_pixel), unseen)

@@ -32,7 +32,7 @@ class _Head(nn.Module):
         return coarse + self.sharpen(self.project(tokens)).float()
 
 
-class Reader(nn.Module):
+class SemanticHead(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.kinds = _Head(len(Kind))  # Logits of one choice.

@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from crosspin.nets.boxes import box_iou, cell_centres, to_boxes
 from crosspin.nets.dinov2 import CHANNELS
-from recot.layers import cell_centres
-from recot.loss import box_iou
 
 WIDTH, LIKENESS_WIDTH = 96, 48
 DILATIONS = (1, 2, 3, 1, 1)
@@ -27,7 +26,7 @@ class _Block(nn.Module):
         return grid + self.mix(F.gelu(self.spread(F.layer_norm(grid.movedim(1, -1), (WIDTH,)).movedim(-1, 1))))
 
 
-class Extent(nn.Module):
+class BoxHead(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.standardise = nn.BatchNorm2d(CHANNELS, affine=False)
@@ -49,13 +48,6 @@ class Extent(nn.Module):
         grid = self.blocks(projected[:, :WIDTH] + self.from_likeness(4 * torch.stack(likeness, -1).movedim(-1, 1)))
         offset, log_half = self.out(grid).float().clamp(-4, 4).chunk(2, 1)
         return torch.cat([offset * log_half.exp(), log_half], 1)
-
-
-def to_boxes(terms: Tensor) -> Tensor:
-    """(batch, cells, 4) corners, in cells."""
-    offset, log_half = terms.flatten(2).mT.chunk(2, -1)
-    centre = cell_centres(terms) + offset
-    return torch.cat([centre - log_half.exp(), centre + log_half.exp()], -1)
 
 
 def consensus(terms: Tensor, likelihoods: Tensor) -> tuple[Tensor, Tensor]:

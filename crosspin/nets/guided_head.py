@@ -1,4 +1,4 @@
-"""Not in the paper: a head whose one anchor for each cell is a box that is proposed from outside."""
+"""Not in OCGNet's paper: a head whose one anchor for each cell is a box that is proposed from outside."""
 
 import math
 
@@ -6,12 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from crosspin.nets.boxes import cell_centres, to_boxes
 from ocgnet.layers import CBR
 
 
 class GuidedHead(nn.Module):
-    """Box terms are in cells: from the cell to the box's centre, and the log of half the box's size."""
-
     def __init__(self, width: int, stride: int) -> None:
         super().__init__()
         self.stride = stride
@@ -25,20 +24,15 @@ class GuidedHead(nn.Module):
         given = torch.cat([proposals, self.log_sharpness.exp() * cosine[:, None]], 1)
         return (given + self.out(self.mix(features)).float())[:, None]
 
-    def _centres(self, raw: Tensor) -> Tensor:
-        down, across = (torch.arange(side, device=raw.device) + 0.5 for side in raw.shape[-2:])
-        return torch.cartesian_prod(down, across).flip(-1) + raw[:, 0, :2].flatten(2).mT
-
     def best_boxes(self, raw: Tensor) -> Tensor:
-        best = torch.arange(len(raw)), raw[:, 0, 4].flatten(1).argmax(1)
-        centre, half = self._centres(raw)[best], raw[:, 0, 2:4].flatten(2).mT[best].exp()
-        return torch.cat([centre - half, centre + half], 1) * self.stride
+        return to_boxes(raw[:, 0, :4])[torch.arange(len(raw)), raw[:, 0, 4].flatten(1).argmax(1)] * self.stride
 
     def loss(self, raw: Tensor, boxes: Tensor, has_box: Tensor, wanted: Tensor) -> dict[str, Tensor]:
         """`wanted` is (batch, cells) log-probabilities of the cell that should score."""
         centre, half = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2, (boxes[:, None, 2:] - boxes[:, None, :2]) / 2
         centre, half = centre / self.stride, half.clamp_min(1) / self.stride
-        errors = torch.cat([(self._centres(raw) - centre) / half, raw[:, 0, 2:4].flatten(2).mT - half.log()], -1)
+        offsets, log_halves = raw[:, 0, :4].flatten(2).mT.chunk(2, -1)  # Each (batch, cells, 2).
+        errors = torch.cat([(cell_centres(raw) + offsets - centre) / half, log_halves - half.log()], -1)
         near = wanted.topk(min(3, wanted.shape[1]))
         errors = errors.take_along_dim(near.indices[..., None], 1).abs().clamp_max(2).sum(-1)
         return {

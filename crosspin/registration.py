@@ -1,0 +1,113 @@
+"""A photo on a reference. The costly work is done, so each click is cheap."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from crosspin.backends.answer import Answer
+from crosspin.backends.prior import Prior
+from crosspin.backends.protocol import Fit
+from crosspin.backends.report import CameraPose, camera_pose, report, to_lonlat
+from crosspin.errors import InputError
+from crosspin.evidence import Evidence
+from crosspin.geo.polygons import check_polygon
+from crosspin.geo.transforms import apply
+from crosspin.hints import Hints
+from crosspin.location import Location, Point, Sources, Status
+from crosspin.maps.reference import Reference
+from crosspin.photos.photo import Photo
+
+
+class Registration:
+    """Made by `Locator.register`. It can be used from any thread. Pixels are those of the upright full-size photo."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        photo: Photo,
+        reference: Reference | None,
+        prior: Prior,
+        backend: str,
+        sources: Sources | None,
+        weights_name: Callable[[Answer], str | None],
+    ) -> None:
+        self._fit, self._photo, self._reference, self._prior = fit, photo, reference, prior
+        self.backend, self._sources, self._weights_name = backend, sources, weights_name
+
+    @property
+    def status(self) -> Status:
+        """Of the photo as a whole. Each click gets its own, which is `verified` only if this is."""
+        return self._fit.overall.status
+
+    @property
+    def message(self) -> str:
+        return self._overall.message
+
+    @property
+    def view(self) -> str | None:
+        return self._overall.view
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return self._fit.overall.evidence
+
+    @cached_property
+    def camera(self) -> CameraPose | None:
+        """None if the photo was not found, and from OCGNet and ReCOT, which estimate no camera."""
+        viewpoint = self._fit.overall.viewpoint
+        return camera_pose(viewpoint, self._reference) if viewpoint and self._reference else None
+
+    @cached_property
+    def footprint(self) -> tuple[Point, ...]:
+        """The ground that the photo shows, as (lon, lat) corners. Empty without a camera or a georeference."""
+        if self._reference is None or (corners := self._fit.footprint()) is None:
+            return ()
+        return tuple(map(tuple, to_lonlat(self._reference, apply(self._reference.to_file, corners))))
+
+    @torch.inference_mode()
+    def locate(self, click: Point) -> Location:
+        """Find what is at an (x, y) of the photo."""
+        point = self._photo.check_click(click)
+        return self._report(self._fit.locate(point), point)
+
+    @torch.inference_mode()
+    def trace(self, corners: Sequence[Point]) -> Location:
+        """A result whose outline and footprint are this polygon of the photo, taken to be level, with its `area_m2`."""
+        polygon, inside = check_polygon(corners, self._photo.check_click)
+        return self._report(self._fit.trace(polygon), inside)
+
+    @torch.inference_mode()
+    def to_photo(self, lat: float, lon: float) -> Point | None:
+        """The pixel that shows a place, or None if the photo does not show it or its camera is not known."""
+        place = Hints(camera_lat=lat, camera_lon=lon)
+        if self._reference is None or self._fit.overall.viewpoint is None:
+            return None
+        if self._reference.georeference is None:
+            raise InputError(self._reference.why_no_coordinates)
+        pixel = self._reference.georeference.to_pixel(
+            np.array([place.camera_lon, place.camera_lat]), self._reference.centre
+        )
+        found = self._fit.to_photo(apply(self._reference.to_plane, pixel))
+        return None if found is None else (round(float(found[0]), 2), round(float(found[1]), 2))
+
+    def _report(self, answer: Answer, click: np.ndarray | None) -> Location:
+        names = {"photo": self._photo.name, "reference": self._reference and self._reference.name}
+        provenance = names | {
+            "backend": self.backend,
+            "sources": self._sources,
+            "checkpoint": self._weights_name(answer),
+        }
+        return report(answer, self._reference, self._prior, click, provenance)
+
+    @cached_property
+    def _overall(self) -> Location:
+        return replace(self._report(self._fit.overall, None), footprint=self.footprint)
+
+    def __repr__(self) -> str:
+        return f"Registration(photo={self._photo.name!r}, status={self.status!r}, camera={self.camera!r})"
+
+    def _repr_html_(self) -> str:
+        return self._overall._repr_html_()
