@@ -9,6 +9,7 @@ import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from stored_checkpoints import CLICKS, PICTURES, TOKENS, rebuild
 
 from crosspin import CheckpointError, Locator
 from crosspin.nets import hub
@@ -60,6 +61,33 @@ def test_a_version_1_file_still_gives_its_answer(name, box_in_that_release, tmp_
     stages = network.encode_reference(tokens), network.prepare_photo(tokens[..., :6, :7])
     output, _ = locate(network, *stages, torch.tensor([[30.0, 40]]), ground=False)
     assert output.boxes[0].tolist() == pytest.approx(box_in_that_release, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["ocgnet", "recot", "recot-swin", "match", "refiner", "reader"])
+def test_a_version_2_file_still_gives_its_answer(name, tmp_path):
+    stored = json.loads(gzip.decompress((Path(__file__).parent / "stored" / "checkpoints-2.json.gz").read_bytes()))[
+        name
+    ]
+    network = load_checkpoint(rebuild(stored, tmp_path / "old.safetensors")).network
+    if name == "match":
+        output = network(TOKENS)
+    elif name in ("refiner", "reader"):
+        output = network.cover(TOKENS) if name == "reader" else network(PICTURES.movedim(1, -1) * 100)
+    else:
+        reference, photo = (PICTURES, PICTURES[..., :64, :96]) if "swin" in name else (TOKENS, TOKENS[..., :6, :7])
+        found, _ = locate(network, network.encode_reference(reference), network.prepare_photo(photo), CLICKS, False)
+        output = torch.cat([found.boxes[0], found.likelihood.flatten()[:8].log()])
+    assert output.flatten()[:12].tolist() == pytest.approx(stored["output"], abs=2e-3)
+
+
+def test_a_matcher_with_a_version_2_header_still_verifies(town, tmp_path):
+    stored = json.loads(gzip.decompress((Path(__file__).parent / "stored" / "checkpoints-2.json.gz").read_bytes()))
+    save_file(
+        load_file(bundled_checkpoint("match")),
+        path := tmp_path / "old.safetensors",
+        {"crosspin": stored["match"]["header"]},
+    )
+    assert Locator(checkpoint=path, outlines=False).locate(town.photo, town.click, town.reference).status == "verified"
 
 
 def test_offline_and_uncached_says_what_to_fetch(town, tmp_path):

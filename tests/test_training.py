@@ -5,8 +5,11 @@ import pytest
 import torch
 from PIL import Image
 
-from crosspin import Locator
-from crosspin.evaluation.metrics import iou
+from crosspin import Location, Locator
+from crosspin.backends.match.score import MEASURES
+from crosspin.evaluation.calibrate import fit_calibration
+from crosspin.evaluation.cases import Case
+from crosspin.evaluation.metrics import Outcome, iou
 from crosspin.geo.bearings import bearing_of, wrap
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import resize, sample
@@ -165,3 +168,20 @@ def test_calibrate_changes_the_calibration_alone(crosspin, imagery, tmp_path):
     before, after = load_checkpoint(bundled_checkpoint("recot")), load_checkpoint(path)
     assert after.spec.calibration != before.spec.calibration
     torch.testing.assert_close(after.network.state_dict(), before.network.state_dict(), atol=0, rtol=0)
+
+
+def test_calibration_fits_what_decides_verified():
+    random, outcomes = np.random.default_rng(0), []
+    for right in random.random(600) < 0.5:
+        # Only the texture tells right from wrong.
+        measures = dict(zip(MEASURES, random.normal(size=4) + np.array([3 * right, 0, 0, 0]), strict=True))
+        measures |= {"agreement": random.uniform(0, 0.8 if right else 0.1), "spread": 1.0, "looseness": -5.0}
+        found = Location(status="guess", backend="match", view="drone", measures=measures)
+        outcomes.append(Outcome(Case("a", absent=not right), found, random.uniform(0, 2) if right else None))
+    spec = fit_calibration(load_checkpoint(bundled_checkpoint("match")), outcomes)
+    assert list(spec.config["score_weights"].values()) == pytest.approx([3, 0, 0, 0], abs=0.6)
+    assert spec.config["registered_agreement"] == pytest.approx(0.1, abs=0.005)
+    assert spec.calibration.probability(
+        "pose", {"score": 1.5 * spec.config["score_weights"]["texture"]}
+    ) == pytest.approx(0.5, abs=0.12)
+    assert spec.calibration.radius(1) == pytest.approx(1.8, abs=0.1)

@@ -88,10 +88,10 @@ class MatchConfig:
     prior_freedom: float = 4  # Of the Student's t around the place on the plane.
 
     # A traced shape.
-    trace_side: int = 128
+    trace_side: int = 96
     trace_reach_cells: int = 4
-    trace_scales: Sequence[float] = (0.6, 1.12, 0.025)  # The least, the most, and the step of their logarithm.
-    trace_cells_trusted: float = 12  # As so many independent ones.
+    trace_scales: Sequence[float] = (0.6, 1.13, 0.04)  # The least, the most, and the step of their logarithm.
+    trace_cells_trusted: float = 4  # As so many independent ones.
 
     # Verdict. `calibrate` fits the first two, starting from these values; the rest define what `verified` means.
     score_weights: dict[str, float] = field(

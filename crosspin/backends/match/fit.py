@@ -1,5 +1,6 @@
 """A drone photo on a map: its clicks, its traced shapes, and the way back from the map to the photo."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,11 +60,15 @@ class AerialFit(Fit):
             note = "A corner of the shape is on the sky or the far horizon."
             return Answer("not_found", "match", notes=(note,), evidence=answer.evidence)
         outline, point = place_polygon(self.correlator, alignment, corners, inside, answer.point)
-        answer = replace(answer, outline=outline, point=point)
+        doubts = []
+        if answer.radius is not None and (moved := math.dist(point, answer.point)) > answer.radius:
+            doubts.append("The shape as a whole fits in another place than its middle does.")
+            answer = replace(answer, radius=answer.radius + moved)
         matched = is_near_enough(alignment.camera, on_plane, config.useful_spans)
-        if answer.status == "verified" and not (matched and all(map(self.window.reference.contains, outline))):
-            return replace(answer, status="guess", notes=(*answer.notes, "The shape reaches beyond what was matched."))
-        return answer
+        if not (matched and all(map(self.window.reference.contains, outline))):
+            doubts.append("The shape reaches beyond what was matched.")
+        status = "guess" if doubts else answer.status
+        return replace(answer, status=status, outline=outline, point=point, notes=(*answer.notes, *doubts))
 
     def to_photo(self, place: np.ndarray) -> np.ndarray | None:
         if self.overall.viewpoint is None:

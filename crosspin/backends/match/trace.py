@@ -3,6 +3,10 @@
 Matching each corner on its own would put a roof's corners on the ground behind them, which is most of what is around.
 """
 
+import math
+from dataclasses import dataclass
+from operator import attrgetter
+
 import cv2
 import numpy as np
 
@@ -11,11 +15,17 @@ from crosspin.backends.match.correlation import Correlator, find_peaks
 from crosspin.backends.match.frames import frame_around, to_ground
 from crosspin.backends.match.refine import log_prior, plane_covariance
 from crosspin.geo.camera import Camera
-from crosspin.geo.surface import Level
 from crosspin.geo.transforms import apply, bounds
 from crosspin.nets.refiner import SHARPNESS, STRIDE
 
 MARGIN_CELLS = 3  # Of a frame around the polygon.
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    score: float
+    log_scale: float
+    camera: Camera
 
 
 def place_polygon(
@@ -23,30 +33,39 @@ def place_polygon(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The corners and the pixel `inside` in the plane. `place` is where that pixel was found as a click."""
     camera, config = alignment.camera, correlator.config
-    least, most, step = config.trace_scales
-    scales = np.exp(step * np.arange(np.ceil(np.log(least) / step), np.log(most) / step))
-    on_plane = to_ground(camera, inside)
-    covariance = plane_covariance(alignment, on_plane, config)
-    extent = np.ptp(to_ground(camera, corners), axis=0)
-    pixel = max(
-        np.sqrt(extent.prod()) / config.trace_side,
-        extent.max() / config.trace_side / 2,
-        correlator.finest_pixel(camera),
-    )
+    on_plane, extent = to_ground(camera, inside), np.ptp(to_ground(camera, corners), axis=0)
+    side = max(np.sqrt(extent.prod()), extent.max() / 2)
+    pixel = max(side / config.trace_side, correlator.finest_pixel(camera))
+    relief = plane_covariance(alignment, on_plane, config)
+    misfit = (alignment.misfit**2 + (STRIDE * pixel / 2) ** 2) * np.eye(2)
 
-    cameras, scores = [], []
-    for height in (1 - scales) * camera.position[2]:
-        raised = camera.to_world(inside, Level(height))[:2]
-        # Lowering the camera makes that level its ground.
-        lowered, score = _shift_to_fit(correlator, camera.moved(place - raised, -height), corners, pixel)
-        found = to_ground(lowered, inside)
-        # Its height explains where it was found, and without evidence a shape lies on the fitted plane.
-        doubt = (alignment.misfit**2 + (STRIDE * pixel / 2) ** 2) * np.eye(2)
-        score += log_prior(found - raised, doubt, config) + log_prior(raised - on_plane, covariance, config)
-        cameras.append(lowered)
-        scores.append(score)
-    best = cameras[int(np.argmax(scores))]
-    return to_ground(best, corners), to_ground(best, inside)
+    def lowered(log_scale: float) -> Camera:
+        """So that the level at which the shape has this size is its ground."""
+        return camera.moved(rise=np.expm1(log_scale) * camera.position[2])
+
+    def attempt(log_scale: float, start: np.ndarray | None = None) -> _Attempt:
+        level = lowered(log_scale)
+        expected = to_ground(level, inside)
+        fitted, score = _shift_to_fit(
+            correlator, level if start is None else level.moved(start - expected), corners, pixel
+        )
+        # Its height should explain where it is found, and without evidence it lies on the fitted plane.
+        prior = log_prior(to_ground(fitted, inside) - expected, misfit, config) + log_prior(
+            expected - on_plane, relief, config
+        )
+        return _Attempt(score + float(prior), log_scale, fitted)
+
+    least, most, step = config.trace_scales
+    log_scales = step * np.arange(np.ceil(np.log(least) / step), np.log(most) / step)
+    # Where the plane itself is off, no height leads to the place, but the click has found it.
+    explained = min(log_scales, key=lambda log_scale: math.dist(to_ground(lowered(log_scale), inside), place))
+    best = max([*map(attempt, log_scales), attempt(explained, place)], key=attrgetter("score"))
+    # Scores are comparable to a fraction of a step only once each attempt starts on its place.
+    best = attempt(best.log_scale, to_ground(best.camera, inside))
+    for finer in (step, step / 2, step / 4):
+        near = (attempt(best.log_scale + sign * finer, to_ground(best.camera, inside)) for sign in (-1, 1))
+        best = max([best, *near], key=attrgetter("score"))
+    return to_ground(best.camera, corners), to_ground(best.camera, inside)
 
 
 def _shift_to_fit(correlator: Correlator, camera: Camera, corners: np.ndarray, pixel: float) -> tuple[Camera, float]:
