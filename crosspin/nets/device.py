@@ -1,8 +1,13 @@
 """Where models run, and at what precision."""
 
+import threading
+
 import torch
 
 from crosspin.errors import InputError
+
+# One pass of a large model fills the device. Several at once finish no sooner, and each needs its own memory.
+LARGE_PASS = threading.Lock()
 
 
 def choose_device(name: str | None = None) -> torch.device:

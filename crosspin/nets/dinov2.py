@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from crosspin.nets.device import fast_dtype
+from crosspin.nets.device import LARGE_PASS, fast_dtype
 from crosspin.nets.hub import DINOV2_SMALL
 from crosspin.nets.pixels import normalise
 from crosspin.nets.tiling import blend, enlarge, tiles
@@ -62,6 +62,10 @@ class FrozenDinov2:
     @torch.no_grad()
     def __call__(self, pictures: np.ndarray) -> Tensor:
         """(batch, height, width, 3) bytes, sides a multiple of 14, to (batch, 384, rows, columns)."""
+        with LARGE_PASS:
+            return self._encode(pictures)
+
+    def _encode(self, pictures: np.ndarray) -> Tensor:
         patches = F.conv2d(normalise(pictures, self.device).to(self.dtype), *self._patch, stride=PATCH)
         batch, _, rows, columns = patches.shape
         tokens = F.pad(patches.flatten(2).mT, (0, 0, 1, 0)) + self._positions(rows, columns)

@@ -1,5 +1,6 @@
 """Pretrained models on the Hugging Face Hub, pinned to a revision."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,9 @@ class HubModel:
             with suppress(SafetensorError, OSError):
                 return read_tensors(Path(str(cached)))
         try:
-            file = hf_hub_download(self.repository, WEIGHTS_FILE, revision=self.revision, force_download=is_cached)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Not enough free disk space")  # The error below says so.
+                file = hf_hub_download(self.repository, WEIGHTS_FILE, revision=self.revision, force_download=is_cached)
             return read_tensors(Path(file))
         except Exception as error:  # The Hub client raises its HTTP library's errors, which vary by version.
             state = "is cut short or damaged in the cache" if is_cached else "is not cached"

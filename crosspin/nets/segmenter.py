@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crosspin.nets.device import fast_dtype, mixed_precision
+from crosspin.nets.device import LARGE_PASS, fast_dtype, mixed_precision
 from crosspin.nets.hub import SAM2_TINY
 from crosspin.nets.pixels import normalise
 from crosspin.support.cache import shared
@@ -31,7 +31,7 @@ class Segmenter:
     def encode(self, picture: np.ndarray) -> list[Tensor]:
         """`picture` is SIDE x SIDE RGB."""
         values = normalise(picture[None], self._device).to(fast_dtype(self._device))
-        with mixed_precision(self._device):
+        with LARGE_PASS, mixed_precision(self._device):
             levels = self._model.get_image_embeddings(values)
         return [level.float() for level in levels]
 

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from tensorboardX import SummaryWriter
 from torch import nn
 from tqdm import tqdm
 
@@ -22,8 +21,9 @@ from crosspin.nets.device import mixed_precision
 from crosspin.nets.pickles import load_data_only
 from crosspin.nets.spec import FROZEN
 from crosspin.support import processes
-from crosspin.support.files import write_whole, writing
+from crosspin.support.files import write_whole
 from crosspin.support.identity import fingerprint
+from crosspin.training.curves import open_curves
 from crosspin.training.objectives import Objective
 from crosspin.training.recipe import Recipe
 from crosspin.training.samples import Batch, Pool, Schedule, take_clicks
@@ -96,8 +96,7 @@ class Trainer:
         model: nn.Module = shared(objective, find_unused_parameters=True) if processes.count() > 1 else objective
         title, steps = f"Training {self.spec.network}", self.recipe.steps
         with (
-            writing(self._curves),
-            SummaryWriter(str(self._curves), purge_step=self.step + 1) if leads else nullcontext() as curves,
+            open_curves(self._curves, self.step + 1) if leads else nullcontext() as add_curves,
             tqdm(initial=self.step, total=steps, desc=title, disable=None if leads else True) as bar,
         ):
             for view, batch in self._batches(training):
@@ -106,12 +105,10 @@ class Trainer:
                 bar.update()
                 due = self.step % VALIDATE_EVERY == 0 or self.step == steps
                 scores = self._validate(validation) if due else {}
-                if curves is None:
+                if add_curves is None:
                     continue
-                for name, value in losses.items():
-                    curves.add_scalar(f"{view}_loss/{name}", value, self.step)
-                for name, value in scores.items():
-                    curves.add_scalar(f"validation/{name}", value, self.step)
+                add_curves(self.step, {f"{view}_loss/{name}": value for name, value in losses.items()})
+                add_curves(self.step, {f"validation/{name}": value for name, value in scores.items()})
                 if due:
                     bar.write(
                         ", ".join([f"step {self.step}", *(f"{name} {share:.3f}" for name, share in scores.items())])
