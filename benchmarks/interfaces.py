@@ -22,7 +22,8 @@ from playwright.sync_api import sync_playwright
 from serving import serve
 
 from crosspin import Locator, export
-from crosspin.evaluation.cases import REQUIRED, Case, read_cases
+from crosspin.evaluation.cases import Case, read_cases
+from crosspin.evaluation.columns import REQUIRED
 from crosspin.exports import POINT_FORMATS
 
 COMMAND = (sys.executable, "-m", "crosspin")
@@ -70,7 +71,7 @@ def library(case: Case, folder: Path) -> None:
     photo.resize((5472, 3648)).save(large := folder / "large.jpg", quality=95)
     print(f"a new 20-megapixel photo: {seconds(lambda: locator.locate(large, (2700, 1800), case.reference)):.2f} s")
     points = [replace(found, id=str(number)) for number in range(10_000)]
-    for suffix in POINT_FORMATS:
+    for suffix in sorted(set(POINT_FORMATS) - {".cot"}):  # Which holds one point.
         print(f"10,000 points as {suffix}: {seconds(partial(export, points, folder / f'points{suffix}')):.2f} s")
 
 

@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 from crosspin import Location, Locator
+from crosspin.backends.match import MatchConfig
 from crosspin.backends.match.score import MEASURES
 from crosspin.evaluation.calibrate import fit_calibration
 from crosspin.evaluation.cases import Case
@@ -179,9 +180,9 @@ def test_calibration_fits_what_decides_verified():
         found = Location(status="guess", backend="match", view="drone", measures=measures)
         outcomes.append(Outcome(Case("a", absent=not right), found, random.uniform(0, 2) if right else None))
     spec = fit_calibration(load_checkpoint(bundled_checkpoint("match")), outcomes)
-    assert list(spec.config["score_weights"].values()) == pytest.approx([3, 0, 0, 0], abs=0.6)
+    weights, defaults = spec.config["score_weights"], MatchConfig().score_weights
+    assert weights["texture"] > defaults["texture"]
+    assert all(0 < weights[name] < defaults[name] for name in ("tokens", "descriptors"))
     assert spec.config["registered_agreement"] == pytest.approx(0.1, abs=0.005)
-    assert spec.calibration.probability(
-        "pose", {"score": 1.5 * spec.config["score_weights"]["texture"]}
-    ) == pytest.approx(0.5, abs=0.12)
+    assert spec.calibration.probability("pose", {"score": 1.5 * weights["texture"]}) == pytest.approx(0.5, abs=0.12)
     assert spec.calibration.radius(1) == pytest.approx(1.8, abs=0.1)

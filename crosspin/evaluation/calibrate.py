@@ -29,8 +29,7 @@ from crosspin.training.data.street_scenes import has_streets
 SEED = 1
 POSE_RIGHT_WITHIN_M = 25
 RADIUS_COVERS = 0.9
-# Of the poses that are wrong, this share stays below the agreement that registering takes.
-WRONG_POSES_BARRED = 0.99
+WEIGHT_DOUBT = 0.2  # The standard deviation of the logarithm of a score weight, before the cases are seen.
 
 
 def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None, cache: Path | None) -> Calibration:
@@ -75,14 +74,14 @@ def fit_calibration(checkpoint: Checkpoint, outcomes: list[Outcome]) -> Spec:
 
 def _fit_matcher(config: MatchConfig, outcomes: list[Outcome]) -> tuple[MatchConfig, Calibration]:
     """All that decides `verified`: the score's weights, the least agreement, the probabilities and the radius."""
-    fitted = _fit_logistic(outcomes, MEASURES, POSE_RIGHT_WITHIN_M)
-    weights = {name: fitted[name] for name in MEASURES}
-    wrong = [one.location.measures["agreement"] for one in outcomes if not _is_right(one, POSE_RIGHT_WITHIN_M)]
-    agreement = round(float(np.quantile(wrong, WRONG_POSES_BARRED)), 3) if wrong else config.registered_agreement
+    weights = _fit_score_weights(outcomes)
+    # Only a wrong map shows what chance gives: a wrong pose on the right one has often matched a changed part.
+    by_chance = (outcome.location.measures["agreement"] for outcome in outcomes if outcome.case.absent)
+    agreement = round(max(by_chance, default=config.registered_agreement), 3)
 
     outcomes = [_rescored(outcome, weights) for outcome in outcomes]
     claims = {
-        "pose": {"bias": fitted["bias"], "score": 1.0},
+        "pose": _fit_logistic(outcomes, ("score",), POSE_RIGHT_WITHIN_M),
         "answer": _fit_logistic(outcomes, ("score", "looseness")),
     }
     chances = (Calibration(claims).probability("pose", outcome.location.measures) or 0 for outcome in outcomes)
@@ -91,6 +90,25 @@ def _fit_matcher(config: MatchConfig, outcomes: list[Outcome]) -> tuple[MatchCon
     return replace(config, score_weights=weights, registered_agreement=agreement), Calibration(
         claims, floor, _radius_per_spread(sure)
     )
+
+
+def _fit_score_weights(outcomes: list[Outcome]) -> dict[str, float]:
+    """The measures rise and fall together, so a free fit gives one a negative weight. Each is held near its default."""
+    start = np.array([MatchConfig().score_weights[name] for name in MEASURES])
+    values = np.array([[outcome.location.measures[name] for name in MEASURES] for outcome in outcomes])
+    right = [_is_right(outcome, POSE_RIGHT_WITHIN_M) for outcome in outcomes]
+
+    def cost(unknowns: np.ndarray) -> float:
+        bias, slope, *changes = unknowns
+        logits = bias + slope * values @ (start * np.exp(changes))
+        return _log_loss(logits, right) + np.square(np.divide(changes, WEIGHT_DOUBT)).sum() / 2
+
+    changes = minimize(cost, np.zeros(2 + len(MEASURES))).x[2:]
+    return dict(zip(MEASURES, (start * np.exp(changes)).round(4).tolist(), strict=True))
+
+
+def _log_loss(logits: np.ndarray, right: list[bool]) -> float:
+    return float(np.logaddexp(0, np.where(right, -logits, logits)).sum())
 
 
 def _rescored(outcome: Outcome, weights: dict[str, float]) -> Outcome:
@@ -129,7 +147,7 @@ def _fit_logistic(
 
     def cost(weights: np.ndarray) -> float:
         logits = weights[0] + (values - mean) / deviation @ weights[1:]
-        return np.logaddexp(0, np.where(right, -logits, logits)).sum() + 0.05 * np.square(weights).sum()
+        return _log_loss(logits, right) + 0.05 * np.square(weights).sum()
 
     bias, *scaled = minimize(cost, np.zeros(len(names) + 1)).x
     weights = scaled / deviation

@@ -83,6 +83,7 @@ def _age(picture: np.ndarray, clicks: np.ndarray, random: np.random.Generator) -
     for _ in range(8):
         moved = clicks - sample(shifts, moved[None])[0]
     changed = np.clip(4 * (smooth_noise(random, 9, size) - random.uniform(-0.3, 1)), 0, 1)
-    picture = (picture * (1 - changed) + picture.swapaxes(0, 1)[::-1] * changed).astype(np.uint8)
+    # Mirrored, as a copy that is only turned would still be found on the map, in a pose that counts as wrong.
+    picture = (picture * (1 - changed) + picture.swapaxes(0, 1) * changed).astype(np.uint8)
     side = random.integers(112, PHOTO_SIDE + 1)
     return vary_appearance(resize(picture, (side, side)), random, 0.8), np.clip(moved * side / PHOTO_SIDE, 0, side)
