@@ -27,6 +27,8 @@ class Prior:
     height: float | None = None
     heading_deg: float | None = None  # Clockwise from the plane's up.
     focal_length: float | None = None  # In the photo's pixels.
+    distortion: tuple[float, ...] = ()  # The maker's, for that focal length.
+    pitch_deg: float | None = None
     # If the photo is from the ground: its camera, at the origin and facing up. None for a panorama of unknown width.
     camera: Camera | None = None
     by_hand: bool = False  # The position is the user's, and so may be much better than a GPS fix.
@@ -63,6 +65,8 @@ def gather_prior(photo: Photo, reference: Reference, hints: Hints) -> Prior:
         height=tags.relative_altitude_m if flying else None,
         heading_deg=None if heading is None else heading - reference.up_heading_deg,
         focal_length=focal_length,
+        distortion=() if hints.fov_deg else getattr(tags, "distortion", ()),
+        pitch_deg=tags.pitch_deg,
         camera=_ground_camera(photo, hints),
         by_hand=hints.camera_x is not None or hints.camera_lat is not None,
     )

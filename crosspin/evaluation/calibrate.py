@@ -36,7 +36,7 @@ def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None
     """Store the calibration in the checkpoint, whose weights stay as they are."""
     checkpoint = load_checkpoint(path)
     spec = checkpoint.spec
-    if spec.origin != "crosspin" or spec.network in ("refiner", "box_head"):
+    if spec.origin != "crosspin" or spec.network in ("refiner", "relief", "box_head"):
         raise CheckpointError(
             f"{path.name} cannot be calibrated: it makes no claim by itself, or is not Crosspin's own file."
         )

@@ -1,11 +1,14 @@
 """Brown's lens distortion, as OpenCV and DJI state it. Offsets are (..., 2), from the middle, in focal lengths."""
 
+from functools import lru_cache
 import math
 
 import cv2
 import numpy as np
 
 UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-9)
+# Above 0.45, a barrel never turns back. Wide lenses are near this.
+SECOND_TERM_SHARE = 0.8
 
 
 def distort(ideal: np.ndarray, terms: tuple[float, ...]) -> np.ndarray:
@@ -15,9 +18,9 @@ def distort(ideal: np.ndarray, terms: tuple[float, ...]) -> np.ndarray:
     k1, k2, p1, p2, k3 = _all_five(terms)
     x, y = np.moveaxis(ideal, -1, 0)
     square = x**2 + y**2
-    radial = np.where(square < _turning_square(k1, k2, k3), 1 + square * (k1 + square * (k2 + square * k3)), np.nan)
-    across = x * radial + 2 * p1 * x * y + p2 * (square + 2 * x**2)
-    down = y * radial + 2 * p2 * x * y + p1 * (square + 2 * y**2)
+    bend = np.where(square < _turning_square(k1, k2, k3), 1 + square * (k1 + square * (k2 + square * k3)), np.nan)
+    across = x * bend + 2 * p1 * x * y + p2 * (square + 2 * x**2)
+    down = y * bend + 2 * p2 * x * y + p1 * (square + 2 * y**2)
     return np.stack([across, down], -1)
 
 
@@ -29,10 +32,16 @@ def undistort(seen: np.ndarray, terms: tuple[float, ...]) -> np.ndarray:
     return ideal.reshape(seen.shape)
 
 
+def radial(k1: float) -> tuple[float, ...]:
+    """The terms of a lens that one number describes."""
+    return (k1, SECOND_TERM_SHARE * k1**2) if k1 else ()
+
+
 def _all_five(terms: tuple[float, ...]) -> tuple[float, ...]:
     return terms + (0.0,) * (5 - len(terms))
 
 
+@lru_cache
 def _turning_square(k1: float, k2: float, k3: float) -> float:
     roots = np.roots([7 * k3, 5 * k2, 3 * k1, 1])  # Of the distorted radius's derivative.
     return min((root.real for root in roots if root.imag == 0 and root.real > 0), default=math.inf)

@@ -8,7 +8,7 @@ from scipy.ndimage import map_coordinates
 
 from crosspin.geo.transforms import apply
 
-MOST_STEPS = 2048  # Along a ray, between the highest level and the lowest.
+LEVELS = 512  # At which a ray is tested against a surface.
 
 
 class Surface(Protocol):
@@ -47,18 +47,19 @@ class HeightGrid:
         return np.where(np.isnan(places).any(-1), np.nan, found)
 
     def meet(self, origin: np.ndarray, rays: np.ndarray) -> np.ndarray:
-        """Rays that do not descend are taken to meet nothing."""
-        top, bottom = min(float(self.values.max()), origin[2]), float(self.values.min())
-        per_drop = Level(origin[2] - 1).meet(origin, rays) - origin
-        cells = (top - bottom) * np.nan_to_num(per_drop[..., :2]) @ np.linalg.inv(self.to_plane)[:2, :2].T
-        steps = int(np.clip(2 * np.abs(cells).max(initial=0), 2, MOST_STEPS))
-        levels = np.linspace(top + 1e-6, bottom - 1e-6, steps)
-        along = origin + per_drop[..., None, :] * (origin[2] - levels)[:, None]  # (..., steps, 3)
-        clearance = levels - self.heights(along[..., :2])
-        under = np.maximum((clearance <= 0).argmax(-1), 1)[..., None]
-        before, after = (np.take_along_axis(clearance, index, -1) for index in (under - 1, under))
-        share = np.clip(before / np.maximum(before - after, 1e-12), 0, 1)
-        return origin + per_drop * (origin[2] - levels[under - 1] - share * (levels[1] - levels[0]))
+        return first_hit(self, origin, rays, float(self.values.min()), float(self.values.max()))
+
+
+def first_hit(surface: Surface, origin: np.ndarray, rays: np.ndarray, bottom: float, top: float) -> np.ndarray:
+    """`meet`, for a surface that lies between two levels. Rays that do not descend are taken to meet nothing."""
+    per_drop = Level(origin[2] - 1).meet(origin, rays) - origin
+    levels = np.linspace(min(top, origin[2]) + 1e-6, min(bottom, origin[2]) - 1e-6, LEVELS)
+    along = origin + per_drop[..., None, :] * (origin[2] - levels)[:, None]  # (..., levels, 3)
+    clearance = levels - surface.heights(along[..., :2])
+    under = np.maximum((clearance <= 0).argmax(-1), 1)[..., None]
+    before, after = (np.take_along_axis(clearance, index, -1) for index in (under - 1, under))
+    share = np.clip(before / np.maximum(before - after, 1e-12), 0, 1)
+    return origin + per_drop * (origin[2] - levels[under - 1] - share * (levels[1] - levels[0]))
 
 
 def lift(places: np.ndarray, surface: Surface) -> np.ndarray:

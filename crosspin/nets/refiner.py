@@ -1,4 +1,4 @@
-"""A small network that describes every fourth pixel, to align a rectified photo with the map finely."""
+"""Small networks that describe every fourth pixel, to align a rectified photo with the map finely."""
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -22,9 +22,25 @@ class Refiner(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(batch, height, width, 3) RGB bytes to (batch, 48, height / 4, width / 4) unit vectors."""
+        return F.normalize(self.out(self.trunk(pictures)).float(), dim=1)
+
+    def trunk(self, pictures: Tensor) -> Tensor:
         values = pictures.float()
         values = (values - values.mean((1, 2), keepdim=True)) / (values.std((1, 2), keepdim=True) + 4)
         features = self.stem(values.movedim(-1, 1).to(self.out.weight.dtype))
         for block in self.blocks:
             features = features + block(features)
-        return F.normalize(self.out(features).float(), dim=1)
+        return features
+
+
+class ReliefRefiner(Refiner):
+    """For views from the air. It also tells walls, which no map shows."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.wall = nn.Sequential(_layer(64, 16, dilation=2), nn.Conv2d(16, 1, 1))
+
+    def with_walls(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """The unit vectors, and the (batch, height / 4, width / 4) log-odds of a wall."""
+        features = self.trunk(pictures)
+        return F.normalize(self.out(features).float(), dim=1), self.wall(features)[:, 0].float()

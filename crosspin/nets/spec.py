@@ -12,7 +12,7 @@ from crosspin.nets.descriptor import Descriptor, DescriptorConfig
 from crosspin.nets.dinov2 import PATCH
 from crosspin.nets.guided_head import GuidedHead
 from crosspin.nets.on_tokens import Guides, OnTokens
-from crosspin.nets.refiner import Refiner
+from crosspin.nets.refiner import Refiner, ReliefRefiner
 from crosspin.nets.semantic_head import SemanticHead
 
 FROZEN = "dinov2-small"
@@ -25,6 +25,7 @@ BACKBONE_TITLES = {
 Network = OnTokens | ocgnet.OCGNet | recot.ReCOT | Descriptor | Refiner | SemanticHead | BoxHead
 HEADS: dict[str, type[Refiner | SemanticHead | BoxHead]] = {
     "refiner": Refiner,
+    "relief": ReliefRefiner,
     "reader": SemanticHead,
     "box_head": BoxHead,
 }
@@ -32,7 +33,7 @@ HEADS: dict[str, type[Refiner | SemanticHead | BoxHead]] = {
 
 @dataclass(frozen=True)
 class Spec:
-    network: str  # ocgnet, recot, or the matcher's own: match (its descriptor), refiner, reader and box_head.
+    network: str  # ocgnet, recot, or the matcher's own: match (its descriptor), relief, refiner, reader and box_head.
     backbone: str
     config: dict[str, Any] = field(default_factory=dict)
     descriptor: dict[str, Any] = field(default_factory=dict)  # On the frozen backbone only.

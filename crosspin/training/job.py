@@ -61,7 +61,7 @@ class Job:
         sources, recipe = load_sources(self.data, self.sources), replace(recipe, steps=self.iterations or recipe.steps)
         trainer = Trainer(self._start(recipe), recipe, self.out, device, f"{self.scenes} scenes")
         counts = {"train": self.scenes, "validation": min(self.scenes, VALIDATION_SCENES)}
-        if self.network == "refiner":
+        if self.network in ("refiner", "relief"):
             pairs = {"train": 100 * counts["train"], "validation": 3 * counts["validation"]}
             trainer.run(*([Pool(AlignedPairs(sources[split], count))] for split, count in pairs.items()))
             return trainer

@@ -21,6 +21,7 @@ from recot.loss import generalised_iou
 HIT_CELLS = 1.5
 # Of the losses on the parts that both networks share. ReCOT's own are sums over six steps, which would drown them.
 SHARED_WEIGHT = {OCGNet: 2.0, ReCOT: 12.0}
+WALL_WEIGHT = 2.0
 Scores = dict[str, Tensor]
 
 
@@ -40,14 +41,25 @@ class Objective(nn.Module):
             return {"box_head": loss}, {"box": hits}
         reference, photos = batch["reference"], batch["photos"]
         if isinstance(network, refiner.Refiner):
-            fine, matches = network(torch.cat([reference, photos])).chunk(2), batch["matches"][:, None] / refiner.STRIDE
-            loss, hits = _correspondence(fine[0], fine[1], matches, refiner.SHARPNESS)
-            return {"correspondence": loss}, {"point": hits}
+            return _align(network, batch)
         reference, photos = _as_input(reference), _as_input(photos.flatten(0, 1))
         if isinstance(network, Descriptor):
             loss, hits = _correspondence(network(reference), network(photos), batch["matches"] / PATCH)
             return {"correspondence": loss}, {"point": hits}
         return _locate(network, reference, photos, batch, ground)
+
+
+def _align(network: refiner.Refiner, batch: Batch) -> tuple[Scores, Scores]:
+    pictures, losses = torch.cat([batch["reference"], batch["photos"]]), {}
+    if isinstance(network, refiner.ReliefRefiner):
+        fine, walls = network.with_walls(pictures)
+        losses["walls"] = WALL_WEIGHT * F.binary_cross_entropy_with_logits(walls.chunk(2)[1], batch["walls"])
+    else:
+        fine = network(pictures)
+    reference, photos = fine.chunk(2)
+    places = batch["matches"][:, None] / refiner.STRIDE
+    loss, hits = _correspondence(reference, photos, places, refiner.SHARPNESS, rows=1)
+    return losses | {"correspondence": loss}, {"point": hits}
 
 
 def _as_input(values: Tensor) -> Tensor:
@@ -148,11 +160,11 @@ def _around(places: Tensor, spread: Tensor | float, grid: Tensor) -> Tensor:
 
 
 def _correspondence(
-    reference: Tensor, photos: Tensor, matches: Tensor, sharpness: float = SHARPNESS
+    reference: Tensor, photos: Tensor, matches: Tensor, sharpness: float = SHARPNESS, rows: int = 2
 ) -> tuple[Tensor, Tensor]:
-    """Every fourth photo cell should be most like the reference cell that it shows."""
-    cells = F.normalize(photos[..., ::2, 1::2], dim=1).movedim(1, -1).reshape(len(reference), -1, reference.shape[1])
-    places = matches[:, :, ::2, 1::2].flatten(1, 3)
+    """Every other photo cell, in every `rows`th row, should be most like the reference cell that it shows."""
+    cells = F.normalize(photos[..., ::rows, 1::2], dim=1).movedim(1, -1).reshape(len(reference), -1, reference.shape[1])
+    places = matches[:, :, ::rows, 1::2].flatten(1, 3)
     known = places[..., 0].isfinite()
     cosine = (cells @ F.normalize(reference, dim=1).flatten(2))[known].float()
     misses = (cell_centres(reference)[cosine.argmax(1)] - places[known]).norm(dim=1)

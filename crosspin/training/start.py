@@ -17,6 +17,7 @@ from crosspin.nets.checkpoint import load_checkpoint
 from crosspin.nets.descriptor import Descriptor, DescriptorConfig
 from crosspin.nets.hub import RESNET18, SWIN_TINY, HubModel
 from crosspin.nets.on_tokens import Guides
+from crosspin.nets.refiner import Refiner
 from crosspin.nets.spec import FROZEN, HEADS, Network, Spec
 from crosspin.support.files import require_file
 from crosspin.training.recipe import PRESETS, Recipe
@@ -131,6 +132,9 @@ def _take_parts(network: Network, spec: Spec, init: Path) -> list[nn.Module]:
         _read_yolo(init, mine[DarkNet])
         return [mine[DarkNet]]
     source = load_checkpoint(init)
+    if isinstance(network, Refiner) and isinstance(source.network, Refiner):
+        network.load_state_dict(source.network.state_dict(), strict=False)  # Only one kind tells walls.
+        return [network.stem, network.blocks, network.out]
     shared = [part for part in source.network.modules() if type(part) in mine]
     if not shared or (
         any(isinstance(part, Descriptor) for part in shared) and source.spec.descriptor != spec.descriptor

@@ -1,5 +1,6 @@
 """Registering a drone photo: in ever wider windows, and then more closely, until it is found."""
 
+from crosspin.backends.match.adjust import Known
 import logging
 from contextlib import suppress
 from dataclasses import replace
@@ -26,7 +27,7 @@ from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.device import fast_dtype
 from crosspin.nets.dinov2 import PATCH
 from crosspin.nets.inference import for_inference
-from crosspin.nets.refiner import Refiner
+from crosspin.nets.refiner import ReliefRefiner
 from crosspin.nets.tiling import blend, tiles
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class AerialMatcher:
         self, checkpoint: Checkpoint, refiner: Checkpoint, box_head: Checkpoint | None, device: torch.device
     ) -> None:
         """`box_head` helps to choose outlines; without it there are none."""
-        assert isinstance(checkpoint.network, Descriptor) and isinstance(refiner.network, Refiner)
+        assert isinstance(checkpoint.network, Descriptor) and isinstance(refiner.network, ReliefRefiner)
         self.checkpoint, self._device = checkpoint, device
         self._config = stored_config(MatchConfig, checkpoint)
         self._descriptor = checkpoint.network.to(device)
@@ -91,7 +92,8 @@ class AerialMatcher:
     def _prepare(self, task: Task, window: Window, described: DescribedMap) -> Pair:
         window.progress("Matching the photo to the reference", 0.9)
         correlator = Correlator(self._refiner, task.reference, Pyramid.of(task.photo), self._config)
-        candidates, heat = find_candidates(self._descriptor, described, correlator, task.prior)
+        known = Known(self._config, task.prior, task.reference.metres_per_pixel is not None)
+        candidates, heat = find_candidates(self._descriptor, described, correlator, known)
         scores = ", ".join(f"{candidate.score:.1f}" for candidate in candidates)
         logger.info("In a window %.0f wide, at zoom %d, poses score: %s", window.size[0], window.zoom, scores or "none")
         likelihood = Layer("Likelihood", heat, described.to_plane)

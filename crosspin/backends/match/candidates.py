@@ -1,7 +1,6 @@
 """From a photo and an encoded map to aligned poses, doing only as much work as it takes to be sure."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,20 +8,21 @@ import torch
 from torch import Tensor
 
 from crosspin.backends.answer import Viewpoint
+from crosspin.backends.match.adjust import Known, Noise, adjust
 from crosspin.backends.match.align import Alignment, align
 from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.correlation import Correlator
-from crosspin.backends.match.frames import footprint
-from crosspin.backends.match.pose import Matches, first_camera, fit_camera, position_error
+from crosspin.backends.match.frames import focus, to_ground, to_photo
+from crosspin.backends.match.looks import Look, looks_by_promise
+from crosspin.backends.match.pose import Matches, Pose, first_camera
 from crosspin.backends.match.score import measure_likeness, weighted_score
-from crosspin.backends.match.search import Likelihood
-from crosspin.backends.prior import Prior
-from crosspin.geo.camera import Camera
-from crosspin.geo.transforms import apply, resize, whole_cells
+from crosspin.backends.match.search import Anchor, Likelihood
+from crosspin.geo.transforms import apply
 from crosspin.nets.descriptor import Descriptor
-from crosspin.nets.dinov2 import PATCH, shared_dinov2
+from crosspin.nets.dinov2 import shared_dinov2
 
-COMPARED_SPANS = 0.5  # Two poses are compared this far from their targets.
+COMPARED_SPANS = 0.35  # Two poses are compared this far from the focus, each way.
+SEARCH_WINDOW_CELLS = 5  # A match from the search is within a square of this side.
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class DescribedMap:
     valid: Tensor
     to_plane: np.ndarray  # From cells.
 
+    @property
+    def cell(self) -> float:
+        return float(np.sqrt(np.linalg.det(self.to_plane)))
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -38,127 +42,145 @@ class Candidate:
     viewpoint: Viewpoint
     measures: dict[str, float]
     score: float
+    repeats: float  # The search's score for the best other place, as a share of its score for this one.
 
 
 @dataclass(frozen=True)
 class _Start:
     """A pose from the search, before it is tightened."""
 
-    camera: Camera
+    pose: Pose
     matches: Matches
     score: float
 
 
+@dataclass(frozen=True)
+class _Found:
+    alignment: Alignment
+    repeats: float
+
+
 def find_candidates(
-    descriptor: Descriptor, described: DescribedMap, correlator: Correlator, prior: Prior
+    descriptor: Descriptor, described: DescribedMap, correlator: Correlator, known: Known
 ) -> tuple[list[Candidate], np.ndarray]:
     """Distinct poses, best first, and a heat map of where the photo's cells point."""
-    config, (width, height) = correlator.config, correlator.photo.size.tolist()
-    fov_deg = prior.focal_length and math.degrees(2 * math.atan(width / 2 / prior.focal_length))
-    cell = float(np.sqrt(np.linalg.det(described.to_plane)))
-    found: list[Alignment] = []
-    heat_maps = []
-    for side, turns in _sizes_by_promise(prior, np.sqrt(width * height), cell, config):
-        size = whole_cells((width, height), side, PATCH)
-        picture = resize(correlator.photo.at_least(size[0]), size)
-        likelihood = Likelihood(_describe(descriptor, picture, turns), described.descriptors, described.valid, config)
-        heat_maps.append(likelihood.heat_map())
-
-        starts = []
-        for proposal in likelihood.propose():
-            pixels = proposal.photo_points * PATCH * (width, height) / size
-            matches = Matches(pixels, apply(described.to_plane, proposal.map_points), proposal.weights)
-            starts.append(_Start(first_camera(matches, (width, height), config), matches, proposal.score))
-        starts.sort(key=lambda start: -start.score - _fits_prior(start.camera, prior, config))
-        tightened = _try_starts(correlator, [start for start in starts if start.camera.span > cell], cell, fov_deg)
-        found += [alignment for alignment in tightened if alignment.camera.span > cell]
-        if any(alignment.agreement >= config.convincing for alignment in found):
-            break
-
-    candidates = [_scored(descriptor, correlator, kept, fov_deg) for kept in _distinct(found, config)]
-    candidates.sort(key=lambda candidate: -candidate.score - _fits_prior(candidate.alignment.camera, prior, config))
-    return candidates, np.mean(heat_maps, 0)
-
-
-def _scored(descriptor: Descriptor, correlator: Correlator, alignment: Alignment, fov_deg: float | None) -> Candidate:
-    camera, config = alignment.camera, correlator.config
-    pixels, places = alignment.matches.swapaxes(0, 1)
-    matches, error = Matches(pixels, places, np.ones(len(pixels))), camera.span
-    if len(matches.pixels) >= config.fewest_blocks:
-        error = position_error(camera, matches, max(alignment.misfit, correlator.finest_pixel(camera)), fov_deg, config)
-    measures = measure_likeness(descriptor, correlator, alignment)
-    return Candidate(alignment, Viewpoint(camera, error), measures, weighted_score(measures, config.score_weights))
-
-
-def _try_starts(correlator: Correlator, starts: list[_Start], cell: float, fov_deg: float | None) -> list[Alignment]:
     config = correlator.config
-    tried: list[Camera] = []
-    found: list[Alignment] = []
-    worth_trying = -math.inf
-    for start in starts:
-        seen = (*tried, *(alignment.camera for alignment in found))
-        if start.score < worth_trying or any(_alike(start.camera, camera, config) for camera in seen):
-            continue
-        tried.append(start.camera)
-        found.append(_tighten(correlator, fit_camera(start.camera, start.matches, cell / 2, fov_deg, config), fov_deg))
-        if found[-1].agreement >= config.convincing:
-            worth_trying = max(worth_trying, config.rival_share * start.score)
-        if len(found) >= config.tried_per_size + (worth_trying > -math.inf):
+    found: list[_Found] = []
+    heat_maps = []
+    for look in looks_by_promise(correlator.photo, known, described.cell):
+        seen, shown = _describe(descriptor, look), np.isfinite(look.pixels[..., 0])
+        likelihood = Likelihood(seen, shown, described.descriptors, described.valid, config)
+        heat_maps.append(likelihood.heat_map())
+        found += _try_starts(correlator, _starts(likelihood, look, described, known), described.cell, known)
+        if any(one.alignment.agreement >= config.convincing for one in found):
             break
-    return found
+    area = float(described.valid.sum()) * described.cell**2
+    candidates = [_scored(descriptor, correlator, kept, area) for kept in _distinct(found, config)]
+    return sorted(candidates, key=lambda candidate: -candidate.score), np.mean(heat_maps, 0)
 
 
-def _sizes_by_promise(prior: Prior, photo_side: float, cell: float, config: MatchConfig) -> Sequence[Sequence[int]]:
-    """With a known height and lens, first the size nearest the scale that the descriptor knows best."""
-    if not (prior.height and prior.focal_length):
-        return config.photo_sizes
-    best = config.best_cell_ratio * PATCH * photo_side * prior.height / prior.focal_length / cell
-    return sorted(config.photo_sizes, key=lambda size: abs(math.log(size[0] / best)))
-
-
-def _describe(descriptor: Descriptor, picture: np.ndarray, turns: int) -> Tensor:
+def _describe(descriptor: Descriptor, look: Look) -> Tensor:
     """The mean over quarter turns, since the frozen backbone sees a turned picture differently."""
     backbone = shared_dinov2(descriptor.project.weight.device)
     described = []
-    for quarters in range(turns // 2):
-        turned = np.rot90(picture, quarters)
+    for quarters in range(look.turns // 2):
+        turned = np.rot90(look.picture, quarters)
         upright, inverted = descriptor(backbone(np.stack([turned, np.rot90(turned, 2)])).float())
         described.append((upright + inverted.flip(1, 2)).rot90(-quarters, (1, 2)))
     return torch.stack(described).mean(0)
 
 
-def _fits_prior(camera: Camera, prior: Prior, config: MatchConfig) -> float:
+def _starts(likelihood: Likelihood, look: Look, described: DescribedMap, known: Known) -> list[_Start]:
+    """The most promising first."""
+    position, starts = known.prior.position, []
+    anchor = position and Anchor(look.below_camera, apply(np.linalg.inv(described.to_plane), position), look.leeway)
+    for proposal in likelihood.propose(anchor or None):
+        columns, rows = proposal.photo_points.astype(int).T
+        matches = Matches(look.pixels[rows, columns], apply(described.to_plane, proposal.map_points), proposal.weights)
+        pose = Pose(first_camera(matches, look.assumed))
+        if pose.span > described.cell:
+            starts.append((proposal.anchored, _Start(pose, matches, proposal.score)))
+    starts.sort(key=lambda start: -start[1].score - _fits_prior(start[1].pose, start[0], known))
+    return [start for _, start in starts]
+
+
+def _fits_prior(pose: Pose, anchored: bool, known: Known) -> float:
     """A bonus that brings a pose forward in the queue. It rules nothing out, and is no part of verifying."""
-    votes = 0.0
-    if prior.position is not None:
-        near = math.dist(camera.target, prior.position) < config.position_fits_spans * camera.span
-        votes += config.position_votes * near
+    prior, config, camera = known.prior, known.config, pose.camera
+    votes = config.position_votes * anchored
     if prior.heading_deg is not None:
         votes += abs((camera.heading_deg - prior.heading_deg + 180) % 360 - 180) < config.heading_fits_deg
     if prior.height and prior.focal_length:
-        scale = camera.span / camera.size[0] / (prior.height / prior.focal_length)
-        votes += config.scale_fits[0] < scale < config.scale_fits[1]
+        votes += config.scale_fits[0] < camera.position[2] / prior.height < config.scale_fits[1]
     return config.prior_bonus * votes
 
 
-def _tighten(correlator: Correlator, camera: Camera, fov_deg: float | None) -> Alignment:
-    config = correlator.config
-    for side in config.screening_sides:
-        alignment = align(correlator, camera, side, fov_deg)
-        camera = alignment.camera
-    return alignment if alignment.agreement < config.hopeless else align(correlator, camera, config.final_side, fov_deg)
+def _try_starts(
+    correlator: Correlator, starts: list[_Start], cell: float, known: Known
+) -> list[_Found]:
+    config, noise = correlator.config, Noise(cell / 2, SEARCH_WINDOW_CELLS * cell)
+    tried: list[Pose] = []
+    found: list[_Found] = []
+    worth_trying = -math.inf
+    for start in starts:
+        seen = (*tried, *(one.alignment.pose for one in found))
+        if start.score < worth_trying or any(_alike(start.pose, pose, config) for pose in seen):
+            continue
+        tried.append(start.pose)
+        alignment = _tighten(correlator, Pose(adjust(start.pose, start.matches, noise, known).pose.camera), known)
+        if alignment and alignment.pose.span > cell:
+            others = (other.score for other in starts if not _alike(other.pose, start.pose, config))
+            found.append(_Found(alignment, max(others, default=0) / max(start.score, 1e-3)))
+            if alignment.agreement >= config.convincing:
+                worth_trying = max(worth_trying, config.rival_share * start.score)
+        if len(tried) >= config.tried_per_look + (worth_trying > -math.inf):
+            break
+    return found
 
 
-def _alike(first: Camera, second: Camera, config: MatchConfig) -> bool:
-    apart = np.linalg.norm(footprint(first, COMPARED_SPANS) - footprint(second, COMPARED_SPANS), axis=1)
-    return bool(apart.mean() < config.same_pose_spans * first.span)
+def _tighten(correlator: Correlator, pose: Pose, known: Known) -> Alignment | None:
+    """Ever finer. The last round is repeated while it gains, which is how a fit grows out to the photo's edges."""
+    config, alignment = correlator.config, None
+    for number, side in enumerate(config.screening_sides):
+        if (alignment := align(correlator, pose, side, known, fine=number > 0)) is None:
+            return None
+        pose = alignment.pose
+    assert alignment is not None
+    if alignment.agreement < config.hopeless:
+        return alignment
+    last = align(correlator, pose, config.final_side, known, fine=True)
+    for _ in range(config.most_repeats):
+        if last is None or not config.hopeless < last.agreement < config.finished:
+            break
+        again = align(correlator, last.pose, config.final_side, known, fine=True)
+        gained = again is not None and len(again.matches) > config.repeat_gain * len(last.matches)
+        last = again
+        if not gained:
+            break
+    return last
 
 
-def _distinct(found: list[Alignment], config: MatchConfig) -> list[Alignment]:
+def _scored(descriptor: Descriptor, correlator: Correlator, found: _Found, area: float) -> Candidate:
+    alignment, config = found.alignment, correlator.config
+    measures, density = measure_likeness(descriptor, correlator, alignment), alignment.fit.gps_density
+    # A GPS fix that is false says nothing, and one that is true is near the camera.
+    measures["gps"] = 0.0 if density is None else math.log(config.false_gps + (1 - config.false_gps) * density * area)
+    viewpoint = Viewpoint(alignment.pose.camera, alignment.fit.position_error)
+    return Candidate(alignment, viewpoint, measures, weighted_score(measures, config.score_weights), found.repeats)
+
+
+def _alike(first: Pose, second: Pose, config: MatchConfig) -> bool:
+    places = focus(first.camera) + COMPARED_SPANS * first.span * np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])
+    apart = np.linalg.norm(to_ground(second.camera, to_photo(first.camera, places)) - places, axis=1)
+    return bool(np.nan_to_num(apart, nan=first.span).mean() < config.same_pose_spans * first.span)
+
+
+def _distinct(found: list[_Found], config: MatchConfig) -> list[_Found]:
     """The best few, without repeats and without those that stand no chance against the first."""
-    kept: list[Alignment] = []
-    for alignment in sorted(found, key=lambda alignment: -alignment.agreement):
-        outclassed = kept and kept[0].agreement >= config.convincing and alignment.agreement < kept[0].agreement / 2
-        if not outclassed and not any(_alike(alignment.camera, other.camera, config) for other in kept):
-            kept.append(alignment)
+    kept: list[_Found] = []
+    for one in sorted(found, key=lambda one: -one.alignment.agreement):
+        best = kept[0].alignment.agreement if kept else 0
+        outclassed = best >= config.convincing and one.alignment.agreement < best / 2
+        if not outclassed and not any(_alike(one.alignment.pose, other.alignment.pose, config) for other in kept):
+            kept.append(one)
     return kept[: config.most_kept]

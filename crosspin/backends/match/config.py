@@ -13,6 +13,13 @@ from dataclasses import dataclass, field
 class MatchConfig:
     # Search. The photo's scale is unknown, so it is tried at these sides, each averaged over so many quarter turns.
     photo_sizes: Sequence[Sequence[int]] = ((224, 4), (126, 4), (336, 2))
+    # A view that is tilted further is first turned into a top view of its near ground, out to so many heights.
+    steep_tilt_deg: float = 55
+    blind_tilt_deg: float = 62  # Tried last, where neither tags nor a horizon give the tilt.
+    steep_sides: Sequence[int] = (322, 210)
+    near_ground_heights: float = 3.5
+    near_ground_aspect: float = 1.2
+    wide_fov_deg: float = 72  # Of a drone's own camera.
     best_cell_ratio: float = 1.4  # Photo cells for each map cell, at which the descriptor does best.
     most_points: int = 320
     matches_per_point: int = 3
@@ -28,7 +35,7 @@ class MatchConfig:
     # Hints and tags bring a pose forward by this much for each that it fits. They rule nothing out.
     prior_bonus: float = 0.3
     position_votes: float = 2
-    position_fits_spans: float = 0.75
+    anchor_reach_cells: float = 36
     heading_fits_deg: float = 25
     scale_fits: Sequence[float] = (0.75, 1.6)
     # A second look, at twice the resolution. Smaller windows are enlarged already, and larger would take too long.
@@ -36,36 +43,57 @@ class MatchConfig:
     closer_metres_per_pixel: float = 0.5
     closer_confidence: float = 0.3  # It is a second chance to be wrong, so it must do better than the first.
 
-    # The camera's fit: tilt, roll and the logarithm of the field of view, and how far each is from what is expected.
-    usual_fov_deg: float = 55
+    # The fit of a pose: limits, and how far each unknown is from what is expected.
+    usual_fov_deg: float = 62
     first_tilt_deg: float = 15  # Straight down is a saddle point of the fit, and drones tilt forwards.
-    tilt_limits_deg: Sequence[float] = (-70, 75)
+    tilt_limits_deg: Sequence[float] = (-70, 95)
     roll_limit_deg: float = 55
-    fov_limits_deg: Sequence[float] = (3, 130)
+    fov_limits_deg: Sequence[float] = (3, 95)  # A lens that is known to be wider raises the limit.
     tilt_doubt_deg: float = 60
-    roll_doubt_deg: float = 12
-    known_fov_doubt: float = 0.1
-    unknown_fov_doubt: float = 1.2
-    independent_matches: int = 12  # Blocks share the errors of relief and lens, so more add nothing to the camera.
+    roll_doubts_deg: Sequence[float] = (4, 2.5)  # On level ground, and once its slope is fitted too.
+    known_fov_doubt: float = 0.05  # Of the logarithm.
+    unknown_fov_doubt: float = 0.3
+    bend_doubt: float = 0.025
+    slope_doubt: float = 0.05
+    hill_doubt: float = 0.01  # Of the view's breadth.
+    terrain_doubt_share: float = 0.25  # Of those two, where there is a terrain model.
+    belief_freedom: float = 5  # Of their Student's t.
+    # Matches. The rest are false.
+    ground_and_raised_shares: Sequence[float] = (0.3, 0.2)
+    freedom: float = 5
+    roughness_spans: float = 0.005  # How far the ground is from its smooth model.
+    relief_spans: float = 0.05  # How far roofs and trees are.
+    lean: float = 0.08  # A map shows a roof beside its place, by this share of its height.
+    independent_matches: Sequence[int] = (15, 40)  # Matches share errors, so more add nothing to a coarse or a fine fit.
+    # What was recorded counts if the picture agrees with it, within so many standard deviations.
+    agrees_within: float = 4
+    gps_error_m: float = 9  # With the map's own offset.
+    gps_error_spans: float = 0.06  # Where the map's scale is unknown.
+    false_gps: float = 0.1
+    height_doubt: float = 0.2  # The ground below is not where the drone took off.
+    gimbal_doubt_deg: float = 2
 
     # Alignment.
-    tried_per_size: int = 4
+    tried_per_look: int = 4
     screening_sides: Sequence[int] = (144, 192)
     final_side: int = 288
     least_side: int = 160  # Even a small picture is enlarged to this, to have enough blocks.
-    useful_spans: float = 1.1  # Ground further from the photo's middle is too foreshortened to match.
+    useful_heights: float = 3.7  # Ground further from below the camera is too foreshortened to match.
     most_enlarged: float = 1.5
     block_cells: int = 4
     block_reach_cells: int = 7
-    block_coverage: float = 0.6
+    block_coverage: float = 0.55
     fewest_blocks: int = 8
     inlier_cells: float = 1.5
-    near_cells: float = 3
-    agree_share: float = 0.02  # Of the view, or else one cell: roofs and trees stand off the plane.
+    tolerance_cells: float = 0.45
+    agreeing_log_odds: float = 1.0
     phantom_blocks: int = 10  # Counted as disagreeing, so that a few blocks cannot make a high share.
-    # Shares of agreeing blocks: one ends the search, and below the other a pose is not worth finishing.
-    convincing: float = 0.4
-    hopeless: float = 0.14
+    # Shares of agreeing blocks: one ends the search, and outside the others a pose gets no further round.
+    convincing: float = 0.45
+    hopeless: float = 0.22
+    finished: float = 0.6
+    most_repeats: int = 3
+    repeat_gain: float = 1.08
     rival_share: float = 0.7  # Places repeat, so after a convincing pose those that score this well are checked too.
     same_pose_spans: float = 0.15
     most_kept: int = 5
@@ -75,17 +103,46 @@ class MatchConfig:
     fewest_tokens: int = 9
     least_contrast: float = 2  # Grey levels. Any flat picture is like any other.
 
-    # The click.
-    click_side: int = 80
-    click_reach_cells: int = 9
-    click_rounds: Sequence[int] = (260, 700)  # Pixels across the photo; the second is usually the map's resolution.
-    finer_round_below: float = 0.8
+    # The sweep along a click's ray. Heights are limited as shares both of the span and of the camera's own.
+    highest_spans: float = 0.4
+    highest_share: float = 0.6
+    lowest_spans: float = 0.15
+    lowest_share: float = 0.4
+    sweep_across: int = 300  # Pixels across the photo.
+    most_rises: int = 64
+    sweep_sideways_cells: int = 3
+    sweep_half_width_cells: int = 5
+    sweep_half_rows: Sequence[int] = (8, 22)
+    sweep_neighbourhood_cells: float = 1.8
+
+    # The profile along that ray.
+    doubt_factor: float = 1.5  # The fit is surer of itself than it should be.
+    ray_sideways_cells: float = 0.7
+    ray_sideways_per_rise: float = 0.06
+    ray_ground_cells: float = 0.8
+    ray_ground_share: float = 0.5
+    rise_freedom: float = 2
+    sunk_odds: float = 0.3
+    row_sharpness: float = 1.5
+    row_weight: float = 0.7  # Neighbouring rows are far from independent.
+    prior_per_row: float = 0.04
+    slope_odds: float = 0.12
+    drop_odds: float = 0.12
+    jump_odds: float = 0.03
+    wall_starts: float = 0.05
+    wall_ends: float = 0.2
+    usual_wall_log_odds: float = -1.5
+    wall_log_odds: Sequence[float] = (-3, 4)
+    wall_weight: float = 0.5
+
+    # The close look at the click.
+    close_side: int = 64
+    close_reach_cells: int = 5
+    close_across: int = 700  # Usually the map's resolution is the limit.
+    most_closer: float = 2.5  # Than the sweep.
+    close_doubt: float = 0.6
     neighbourhood_cells: float = 2.0
     evidence_weight: float = 1.5
-    coarse_share: float = 0.6  # The two looks are far from independent.
-    relief_spans: float = 0.03  # How far things stand above or below the fitted plane.
-    doubt_per_distance: float = 0.1  # From the nearest matches.
-    prior_freedom: float = 4  # Of the Student's t around the place on the plane.
 
     # A traced shape.
     trace_side: int = 96
@@ -95,7 +152,7 @@ class MatchConfig:
 
     # Verdict. `calibrate` fits the first two, starting from these values; the rest define what `verified` means.
     score_weights: dict[str, float] = field(
-        default_factory=lambda: {"texture": 4.0, "tokens": 12.0, "descriptors": 5.0, "matches": 0.5}
+        default_factory=lambda: {"texture": 4.0, "tokens": 12.0, "descriptors": 5.0, "matches": 0.5, "agreement": 5.0, "gps": 0.5}
     )
     registered_agreement: float = 0.25
     registered_probability: float = 0.97

@@ -1,5 +1,7 @@
 """Comparing the rectified photo with the map, cell by cell, at every small shift."""
 
+import cv2
+from crosspin.geo.surface import GROUND, Surface
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,42 +14,61 @@ from crosspin.backends.match.frames import Frame, Pyramid
 from crosspin.geo.camera import Camera
 from crosspin.maps.reference import Reference
 from crosspin.nets.odds import robust_log_odds_
-from crosspin.nets.refiner import SHARPNESS, STRIDE, Refiner
+from crosspin.nets.refiner import SHARPNESS, STRIDE, ReliefRefiner
 
 WHOLE_CELL = 0.9  # The share of a cell that both pictures must cover.
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """Of each of the photo's (rows, columns) cells."""
+
+    cosines: Tensor  # (rows, columns, shifts down, shifts across)
+    usable: Tensor  # Both pictures have data there.
+    walls: Tensor  # Log-odds.
+
+    @property
+    def weights(self) -> Tensor:
+        """A map shows no walls, so they count neither for a pose nor against it."""
+        return self.usable * (-self.walls).sigmoid()
+
+
+@dataclass(frozen=True)
 class Correlator:
-    refiner: Refiner
+    refiner: ReliefRefiner
     reference: Reference
     photo: Pyramid
     config: MatchConfig
 
-    def finest_pixel(self, camera: Camera) -> float:
-        """The smallest pixel at which both pictures still have something to show."""
-        return max(self.reference.pixel_size, camera.span / self.photo.levels[0].shape[1]) / self.config.most_enlarged
+    def finest_pixel(self, span: float) -> float:
+        """The smallest pixel at which both pictures still have something to show, where the view is this wide."""
+        return max(self.reference.pixel_size, span / self.photo.levels[0].shape[1]) / self.config.most_enlarged
 
-    def cosines(self, camera: Camera, frame: Frame, reach: int) -> tuple[Tensor, Tensor]:
-        """(rows, columns, shifts down, shifts across) cosines, and (rows, columns) where both pictures have data.
-
-        Shifts run from -`reach` to `reach` cells.
-        """
-        wide = frame.widened(reach * STRIDE)
+    def compare(self, camera: Camera, frame: Frame, reach: int, ground: Surface = GROUND) -> Comparison:
+        """At shifts from -`reach` to `reach` cells."""
+        wide, margin = frame.widened(reach * STRIDE), np.s_[reach * STRIDE : -reach * STRIDE]
         patch = self.reference.read_frame(wide.to_plane, wide.size)
-        picture, covered = self.photo.rectify(camera, frame)
-        weight = self.refiner.out.weight
-        seen, mapped = (
-            self.refiner(torch.from_numpy(pixels).to(weight.device)[None])[0].movedim(0, -1)
-            for pixels in (picture, patch.picture)
-        )
-        (rows, columns, _), shifts = seen.shape, 2 * reach + 1
-        by_row = torch.stack([seen @ mapped[down : down + rows].mT for down in range(shifts)], 2)
+        picture, covered = self.photo.rectify(camera, frame, ground)
+        return self.correlate(picture, patch.picture, patch.valid, covered & patch.valid[margin, margin])
+
+    def correlate(self, picture: np.ndarray, mapped: np.ndarray, valid: np.ndarray, usable: np.ndarray) -> Comparison:
+        """At every shift that keeps the picture within the map, which is larger."""
+        if valid.any() and not valid.all():  # Black would be an edge to match.
+            mapped = np.where(valid[..., None], mapped, np.uint8(cv2.mean(mapped, valid.view(np.uint8))[:3]))
+        device = self.refiner.out.weight.device
+        seen, walls = self.refiner.with_walls(torch.from_numpy(picture).to(device)[None])
+        seen, there = seen[0].movedim(0, -1), self.refiner(torch.from_numpy(mapped).to(device)[None])[0].movedim(0, -1)
+        rows, columns, _ = seen.shape
+        downs, acrosses = len(there) - rows + 1, there.shape[1] - columns + 1
+        by_row = torch.stack([seen @ there[down : down + rows].mT for down in range(downs)], 2)
         # (rows, columns, shifts, map columns): each cell keeps only the band of map columns around its own.
         strides = by_row.stride()
-        cosines = by_row.as_strided((rows, columns, shifts, shifts), (strides[0], strides[1] + 1, strides[2], 1))
-        on_map = patch.valid[reach * STRIDE : -reach * STRIDE, reach * STRIDE : -reach * STRIDE]
-        return cosines.cpu(), F.avg_pool2d(torch.from_numpy(covered & on_map)[None].float(), STRIDE)[0] > WHOLE_CELL
+        cosines = by_row.as_strided((rows, columns, downs, acrosses), (strides[0], strides[1] + 1, strides[2], 1))
+        return Comparison(cosines.cpu(), whole_cells_of(usable), walls[0].cpu())
+
+
+def whole_cells_of(mask: np.ndarray) -> Tensor:
+    return F.avg_pool2d(torch.from_numpy(mask)[None].float(), STRIDE)[0] > WHOLE_CELL
 
 
 def shift_log_odds(cosines: Tensor) -> Tensor:

@@ -1,17 +1,34 @@
 """Frames: small pictures of the ground, in which the rectified photo and the map can be laid over each other."""
 
+from collections.abc import Callable
+from typing import Protocol
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from crosspin.geo.camera import Camera
-from crosspin.geo.surface import GROUND, lift
-from crosspin.geo.transforms import apply, bounds, corners, pixel_centres, resize, scaling, size_of, warp
+from crosspin.geo.surface import GROUND, Surface, lift
+from crosspin.geo.transforms import apply, bounds, corners, pixel_centres, resize, scaling, sample, size_of
 from crosspin.photos.photo import Photo
 
 ENOUGH_DETAIL = 0.8  # Pixels of the photo for each of a frame.
 SMALLEST_LEVEL_SIDE = 200
+NODE_PX, FAR_AWAY_PX = 4, 2e4
+# In heights of the camera, from below it.
+FOCUS_HEIGHTS, NEAR_EDGE_HEIGHTS, FURTHEST_HEIGHTS = 1.9, 1.5, 20
+
+
+class Canvas(Protocol):
+    """A grid of pixels on the ground."""
+
+    @property
+    def size(self) -> np.ndarray: ...
+
+    @property
+    def pixel_size(self) -> float: ...
+
+    def places(self, pixels: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -23,6 +40,9 @@ class Frame:
     def pixel_size(self) -> float:
         return float(np.hypot(*self.to_plane[:2, 0]))
 
+    def places(self, pixels: np.ndarray) -> np.ndarray:
+        return apply(self.to_plane, pixels)
+
     def widened(self, margin: int) -> "Frame":
         return Frame(self.to_plane @ scaling(1, -margin), self.size + 2 * margin)
 
@@ -32,7 +52,7 @@ def frame_around(centre: np.ndarray, heading_deg: float, pixel_size: float, size
 
 
 def frame_over(camera: Camera, reach: float, side: float, multiple: int) -> Frame:
-    """A frame of about `side` squared pixels over what the photo shows, its sides a multiple of `multiple`."""
+    """A frame of about `side` squared pixels over the camera's `footprint`, its sides a multiple of `multiple`."""
     centre, extent = view_extent(camera, reach)
     pixel = np.sqrt(extent.prod()) / side
     size = np.clip(np.round(extent / pixel / multiple), 2, 4 * side // multiple).astype(int) * multiple
@@ -45,18 +65,38 @@ def _turn(degrees: float) -> np.ndarray:
 
 def view_extent(camera: Camera, reach: float) -> tuple[np.ndarray, np.ndarray]:
     """The centre and the size, along the camera's heading, of its `footprint`."""
-    to_plane = scaling(1, camera.target) @ _turn(camera.heading_deg)
+    to_plane = scaling(1, camera.position[:2]) @ _turn(camera.heading_deg)
     extent = bounds(apply(np.linalg.inv(to_plane), footprint(camera, reach)))
     return apply(to_plane, (extent[:2] + extent[2:]) / 2), extent[2:] - extent[:2]
 
 
 def footprint(camera: Camera, reach: float) -> np.ndarray:
-    """The photo's corners on the ground, drawn in to `reach` widths of the view where they near the horizon."""
-    rays = camera.rays(corners((0, 0, *camera.size)))
-    descents = -rays[:, 2:] / camera.position[2]
-    offsets = rays[:, :2] + descents * (camera.position[:2] - camera.target)  # Times the descent, so it is finite.
-    longest = reach * camera.span * max(camera.size) / camera.size[0]
-    return camera.target + offsets / np.maximum(descents, np.linalg.norm(offsets, axis=1, keepdims=True) / longest)
+    """The photo's corners on the ground, drawn in to `reach` heights from below the camera."""
+    return _drawn_in(camera, corners((0, 0, *camera.size)), reach)
+
+
+def focus(camera: Camera) -> np.ndarray:
+    """The middle of the ground that is seen well: the camera's target, unless that is near the horizon."""
+    return _drawn_in(camera, np.divide([camera.size], 2), FOCUS_HEIGHTS)[0]
+
+
+def _drawn_in(camera: Camera, pixels: np.ndarray, reach: float) -> np.ndarray:
+    """A long lens may see nothing within `reach`, so the limit grows with the distance of the nearest ground."""
+    rays = camera.rays(np.vstack([pixels, (camera.size[0] / 2, camera.size[1])]))
+    level = np.hypot(rays[:, 0], rays[:, 1]) + 1e-12
+    heights = level / np.maximum(-rays[:, 2], level / FURTHEST_HEIGHTS)  # How far out each lands; last, the lower edge.
+    limit = reach * max(1, heights[-1] / NEAR_EDGE_HEIGHTS)
+    offsets = rays[:, :2] * (np.minimum(heights, limit) / level)[:, None] * camera.position[2]
+    return offsets[:-1] + camera.position[:2]
+
+
+def span_at(camera: Camera, point: np.ndarray) -> float:
+    """The width of the view at the depth of an (x, y, height) point."""
+    return float(abs((point - camera.position) @ camera.rotation[2]) * camera.size[0] / camera.focal_length)
+
+
+def span_of(camera: Camera) -> float:
+    return span_at(camera, lift(focus(camera), GROUND))
 
 
 def to_ground(camera: Camera, pixels: np.ndarray) -> np.ndarray:
@@ -64,18 +104,23 @@ def to_ground(camera: Camera, pixels: np.ndarray) -> np.ndarray:
     return camera.to_world(pixels)[..., :2]
 
 
-def to_photo(camera: Camera, places: np.ndarray) -> np.ndarray:
-    return camera.to_pixels(lift(places, GROUND))
+def to_photo(camera: Camera, places: np.ndarray, ground: Surface = GROUND) -> np.ndarray:
+    return camera.to_pixels(lift(places, ground))
 
 
-def drape(picture: np.ndarray, camera: Camera, frame: Frame, border: int = cv2.BORDER_CONSTANT) -> np.ndarray:
-    """A picture that covers the whole photo, at any resolution, as it lies on the ground in the frame."""
-    to_picture = scaling(size_of(picture) / camera.size)
-    if not camera.distortion:
-        return warp(picture, to_picture @ camera.homography() @ frame.to_plane, frame.size, border)
-    pixels = apply(to_picture, to_photo(camera, apply(frame.to_plane, pixel_centres(tuple(frame.size.astype(int))))))
-    x, y = np.moveaxis(np.nan_to_num(pixels, nan=-2).astype(np.float32) - 0.5, -1, 0)
-    return cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=border)
+def smooth_lookup(to_source: Callable[[np.ndarray], np.ndarray], size: np.ndarray) -> np.ndarray:
+    """(height, width, 2): a smooth function of every pixel's centre, computed for only a few. NaN becomes far away."""
+    nodes = pixel_centres(tuple(np.ceil(size / NODE_PX).astype(int) + 2)).astype(float) * NODE_PX - NODE_PX
+    values = np.nan_to_num(to_source(nodes), nan=-FAR_AWAY_PX).clip(-FAR_AWAY_PX, FAR_AWAY_PX).astype(np.float32)
+    whole = cv2.resize(values, None, fx=NODE_PX, fy=NODE_PX, interpolation=cv2.INTER_LINEAR)
+    return whole[NODE_PX : NODE_PX + int(size[1]), NODE_PX : NODE_PX + int(size[0])]
+
+
+def drape(picture: np.ndarray, camera: Camera, frame: Frame) -> np.ndarray:
+    """A picture that covers the whole photo, at any resolution, as it lies on level ground in the frame."""
+    to_picture = size_of(picture) / camera.size
+    pixels = smooth_lookup(lambda at: to_photo(camera, frame.places(at)) * to_picture, frame.size)
+    return cv2.remap(picture, pixels - 0.5, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)
@@ -95,8 +140,11 @@ class Pyramid:
     def at_least(self, width: float) -> np.ndarray:
         return next((level for level in reversed(self.levels) if level.shape[1] >= width), self.levels[0])
 
-    def rectify(self, camera: Camera, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+    def rectify(self, camera: Camera, frame: Canvas, ground: Surface = GROUND) -> tuple[np.ndarray, np.ndarray]:
         """The photo in the frame, and where it covers the frame."""
-        level = self.at_least(ENOUGH_DETAIL * camera.span / frame.pixel_size)
-        covered = drape(np.ones(level.shape[:2], np.uint8), camera, frame) > 0
-        return drape(level, camera, frame, cv2.BORDER_REFLECT), covered
+        middle = lift(frame.places(frame.size / 2), ground)
+        level = self.at_least(ENOUGH_DETAIL * span_at(camera, middle) / frame.pixel_size)
+        to_level = size_of(level) / camera.size
+        pixels = smooth_lookup(lambda at: to_photo(camera, frame.places(at), ground) * to_level, frame.size)
+        x, y, (width, height) = pixels[..., 0], pixels[..., 1], size_of(level)
+        return sample(level, pixels), (x >= 0) & (x <= width) & (y >= 0) & (y <= height)

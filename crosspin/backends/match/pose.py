@@ -1,21 +1,23 @@
-"""Fitting a camera to matches between a photo and the ground."""
+"""A camera and the ground that it sees, as a vector of unknowns, and how far matches are from it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.optimize import approx_fprime, least_squares
 
-from crosspin.backends.match.config import MatchConfig
+from crosspin.backends.match.frames import focus, span_of, to_ground, to_photo, view_extent
+from crosspin.backends.match.ground import TERMS, FittedGround
+from crosspin.geo import distortion
 from crosspin.geo.camera import Camera
-from crosspin.geo.surface import GROUND, lift
+from crosspin.geo.surface import GROUND, HeightGrid, Surface
 
-# The unknowns are the target's x and y in spans, the log of the span, heading, tilt, roll and the log of the field of
-# view. Unlike a position and a height, they hardly depend on one another.
-MOST_SHIFT_SPANS, MOST_ZOOM = 2, 0.7
-USUAL_STEPS = np.array([0.05, 0.05, 0.05, 3, 10, 10, 0.5])
-GOOD_ENOUGH, MOST_EVALUATIONS = 2e-3, 15
-BEHIND_CAMERA_MISS = 1e3  # Tolerances.
+# The camera's unknowns. The first three place and scale the view at its focus: unlike a position and a height, they
+# hardly depend on the angles. The bend is the share by which the lens moves the photo's corners outwards.
+X, Y, ZOOM, HEADING, TILT, ROLL, LOG_FOV, BEND = range(8)
+USUAL_STEPS = np.array([0.05, 0.05, 0.05, 3, 10, 10, 0.5, 0.1])
+CAMERA_TERMS, SLOPE_STEP = len(USUAL_STEPS), 1e-4
+LEAST_DIP = 0.04  # The tangent of a ray's angle below the horizon, at the least.
 
 
 @dataclass(frozen=True)
@@ -24,73 +26,96 @@ class Matches:
     places: np.ndarray
     weights: np.ndarray
 
+    def __len__(self) -> int:
+        return len(self.weights)
+
     def __getitem__(self, chosen: np.ndarray) -> "Matches":
         return Matches(self.pixels[chosen], self.places[chosen], self.weights[chosen])
 
 
-def first_camera(matches: Matches, size: tuple[int, int], config: MatchConfig) -> Camera:
-    """A start for `fit_camera`, from the best turn, scale and shift."""
-    source, target = (matches.pixels - np.divide(size, 2)) @ (1, 1j), matches.places @ (1, 1j)
-    weights = matches.weights
-    turn, centre = np.linalg.lstsq(np.stack([source * weights, weights], 1), target * weights, rcond=None)[0]
-    span, heading_deg = max(abs(turn), 1e-6) * size[0], float(np.angle(turn, deg=True))
-    return Camera.aimed(
-        (centre.real, centre.imag), span, heading_deg, config.first_tilt_deg, config.usual_fov_deg, size
-    )
+@dataclass(frozen=True)
+class Pose:
+    camera: Camera
+    ground: Surface = GROUND
+
+    def to_world(self, pixels: np.ndarray) -> np.ndarray:
+        return self.camera.to_world(pixels, self.ground)
+
+    def to_photo(self, places: np.ndarray) -> np.ndarray:
+        return to_photo(self.camera, places, self.ground)
+
+    @cached_property
+    def span(self) -> float:
+        return span_of(self.camera)
 
 
-def fit_camera(start: Camera, matches: Matches, tolerance: float, fov_deg: float | None, config: MatchConfig) -> Camera:
-    """Robust least squares, with `tolerance` in ground units. Beliefs about the lens yield to enough matches."""
-    lower, upper = np.array(
-        [config.tilt_limits_deg, np.multiply((-1, 1), config.roll_limit_deg), np.log(config.fov_limits_deg)]
-    ).T
-    first = _unknowns(start)
-    first[4:] = np.clip(first[4:], lower + 1e-6, upper - 1e-6)
-    reach = np.array([MOST_SHIFT_SPANS, MOST_SHIFT_SPANS, MOST_ZOOM, np.inf])
-    found = least_squares(
-        _residuals(start, matches, tolerance, fov_deg, config),
-        first,
-        bounds=(np.r_[-reach, lower], np.r_[reach, upper]),
-        x_scale=USUAL_STEPS,
-        loss="cauchy",
-        ftol=GOOD_ENOUGH,
-        max_nfev=MOST_EVALUATIONS,
-    )
-    return _camera(start, found.x)
+def first_camera(matches: Matches, assumed: Camera) -> Camera:
+    """The `assumed` camera, turned, scaled and moved to suit the matches."""
+    source, target = (to_ground(assumed, matches.pixels) - assumed.position[:2]) @ (1, 1j), matches.places @ (1, 1j)
+    weights = matches.weights * np.isfinite(source)
+    design = np.stack([np.nan_to_num(source) * weights, weights], 1)
+    turn, below = np.linalg.lstsq(design, target * weights, rcond=None)[0]
+    position = below.real, below.imag, max(abs(turn), 1e-6) * assumed.position[2]
+    return replace(assumed, position=position, heading_deg=assumed.heading_deg + float(np.angle(turn, deg=True)))
 
 
-def position_error(
-    camera: Camera, matches: Matches, misfit: float, fov_deg: float | None, config: MatchConfig
-) -> float:
-    """The standard deviation of a fitted camera's position, along each axis of the ground."""
-    tolerance = misfit * np.sqrt(max(len(matches.pixels) / config.independent_matches, 1))
-    at, steps = _unknowns(camera), 1e-4 * USUAL_STEPS
-    slopes = approx_fprime(at, _residuals(camera, matches, tolerance, fov_deg, config), steps)  # (residuals, 7)
-    moves = approx_fprime(at, lambda values: np.array(_camera(camera, values).position[:2]), steps)  # (2, 7)
-    return float(np.sqrt((moves @ np.linalg.pinv(slopes.T @ slopes) @ moves.T).trace() / 2))
+def misses(camera: Camera, matches: Matches, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(count, 2): each place from where its ray is at that height, sideways and outwards; and the rays' slants."""
+    rays, offsets = camera.rays(matches.pixels), matches.places - camera.position[:2]
+    level = np.hypot(rays[:, 0], rays[:, 1]) + 1e-12
+    (east, south), slants = rays[:, :2].T / level, level / np.maximum(-rays[:, 2], LEAST_DIP * level)
+    outwards = offsets[:, 0] * east + offsets[:, 1] * south - (camera.position[2] - heights) * slants
+    return np.stack([offsets[:, 1] * east - offsets[:, 0] * south, outwards], 1), slants
 
 
-def _unknowns(camera: Camera) -> np.ndarray:
-    return np.array([0, 0, 0, camera.heading_deg, camera.tilt_deg, camera.roll_deg, np.log(camera.fov_deg)])
+class Unknowns:
+    """Poses near a first one, each as a vector: the camera's terms, and then the ground's."""
 
+    def __init__(self, start: Pose, terrain: HeightGrid | None, reach: float, lens: tuple[float, ...]) -> None:
+        """`lens` is the maker's distortion, which is not fitted."""
+        camera = self._start = start.camera
+        self._span, self._focus, self._lens = start.span, focus(camera), lens
+        self._focus_row = float(to_photo(replace(camera, distortion=()), self._focus)[1]) - camera.size[1] / 2
+        centre, extent = view_extent(camera, reach)
+        datum = float(np.median(terrain.heights(self._focus + self._span * np.mgrid[-1:2, -1:2].T / 4))) if terrain else 0
+        self.ground = FittedGround(centre, float(extent.max()), np.zeros(TERMS), terrain, datum)
+        if isinstance(start.ground, FittedGround):
+            self.ground = start.ground
+        bend = 0 if lens or not camera.distortion else camera.distortion[0] * self._corner(camera.fov_deg) ** 2
+        angles = camera.heading_deg, camera.tilt_deg, camera.roll_deg
+        self.first = np.r_[0, 0, 0, angles, math.log(camera.fov_deg), bend, self.ground.terms]
 
-def _camera(start: Camera, unknowns: np.ndarray) -> Camera:
-    x, y, zoom, heading, tilt, roll, log_fov = unknowns.tolist()
-    target, span = start.target + np.multiply((x, y), start.span), start.span * np.exp(zoom)
-    return Camera.aimed(target, span, heading, tilt, np.exp(log_fov), start.size, roll, start.distortion)
+    def camera(self, values: np.ndarray) -> Camera:
+        x, y, zoom, heading, tilt, roll, log_fov, bend = values[:CAMERA_TERMS].tolist()
+        lens = self._lens or distortion.radial(bend / self._corner(math.exp(log_fov)) ** 2)
+        camera = Camera(self._start.size, math.exp(log_fov), (0, 0, 0), heading, tilt - 90, roll, False, lens)
+        sight = np.array([0, self._focus_row, camera.focal_length]) @ camera.rotation
+        aim = np.array([self._focus[0] + x * self._span, self._focus[1] + y * self._span, 0])
+        return replace(camera, position=tuple(aim - sight * self._span * math.exp(zoom) / camera.size[0]))
 
+    def pose(self, values: np.ndarray) -> Pose:
+        return Pose(self.camera(values), replace(self.ground, terms=values[CAMERA_TERMS:]))
 
-def _residuals(
-    start: Camera, matches: Matches, tolerance: float, fov_deg: float | None, config: MatchConfig
-) -> Callable[[np.ndarray], np.ndarray]:
-    expected = np.array([0, 0, np.log(fov_deg or config.usual_fov_deg)])
-    fov_doubt = config.known_fov_doubt if fov_deg else config.unknown_fov_doubt
-    doubt = np.array([config.tilt_doubt_deg, config.roll_doubt_deg, fov_doubt])
-    scale, points = matches.weights[:, None] * start.span / start.size[0] / tolerance, lift(matches.places, GROUND)
+    def nudged(self, values: np.ndarray) -> list[Camera]:
+        """One camera for each of its terms, moved by `SLOPE_STEP` of its usual step."""
+        return [self.camera(values[:CAMERA_TERMS] + step) for step in np.diag(SLOPE_STEP * USUAL_STEPS)]
 
-    def residuals(unknowns: np.ndarray) -> np.ndarray:
-        misses = ((_camera(start, unknowns).to_pixels(points) - matches.pixels) * scale).ravel()
-        misses[np.isnan(misses)] = BEHIND_CAMERA_MISS
-        return np.concatenate([misses, (unknowns[4:] - expected) / doubt])
+    def linearise(self, values: np.ndarray, nudged: list[Camera], matches: Matches) -> tuple[np.ndarray, ...]:
+        """The (count, 2) misses, the slants, and the misses' (count, 2, unknowns) slopes."""
+        shapes = self.ground.shapes(matches.places)
+        heights = self.ground.base(matches.places) + shapes @ values[CAMERA_TERMS:]
+        missed, slants = misses(self.camera(values), matches, heights)
+        slopes = np.zeros((len(matches), 2, len(values)))
+        moved = np.stack([misses(camera, matches, heights)[0] for camera in nudged], -1)
+        slopes[..., :CAMERA_TERMS] = (moved - missed[..., None]) / (SLOPE_STEP * USUAL_STEPS)
+        slopes[:, 1, CAMERA_TERMS:] = shapes * slants[:, None]
+        return missed, slants, slopes
 
-    return residuals
+    def position_slopes(self, values: np.ndarray, nudged: list[Camera]) -> np.ndarray:
+        """(3, unknowns)"""
+        moves = np.array([camera.position for camera in nudged]) - self.camera(values).position
+        return np.pad(moves.T / (SLOPE_STEP * USUAL_STEPS), ((0, 0), (0, TERMS)))
+
+    def _corner(self, fov_deg: float) -> float:
+        """From the photo's middle, in focal lengths."""
+        return math.tan(math.radians(fov_deg) / 2) * math.hypot(*self._start.size) / self._start.size[0]

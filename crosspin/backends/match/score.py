@@ -14,7 +14,7 @@ from crosspin.nets.dinov2 import PATCH, shared_dinov2
 from crosspin.nets.odds import robust_log_odds_
 from crosspin.nets.refiner import SHARPNESS
 
-MEASURES = ("texture", "tokens", "descriptors", "matches")
+MEASURES = ("texture", "tokens", "descriptors", "matches", "agreement", "gps")
 
 
 def weighted_score(measures: dict[str, float], weights: dict[str, float]) -> float:
@@ -23,12 +23,13 @@ def weighted_score(measures: dict[str, float], weights: dict[str, float]) -> flo
 
 
 def measure_likeness(descriptor: Descriptor, correlator: Correlator, alignment: Alignment) -> dict[str, float]:
-    camera, config, reach = alignment.camera, correlator.config, correlator.config.block_reach_cells
-    frame = frame_over(camera, config.useful_spans, config.score_side, 2 * PATCH)
-    picture, covered = correlator.photo.rectify(camera, frame)
+    pose, config, reach = alignment.pose, correlator.config, correlator.config.block_reach_cells
+    frame = frame_over(pose.camera, config.useful_heights, config.score_side, 2 * PATCH)
+    picture, covered = correlator.photo.rectify(pose.camera, frame, pose.ground)
     patch = correlator.reference.read_frame(frame.to_plane, frame.size)
     shared = torch.from_numpy((covered & patch.valid)[PATCH // 2 :: PATCH, PATCH // 2 :: PATCH])
-    cosines, usable = correlator.cosines(camera, frame, reach)
+    compared = correlator.compare(pose.camera, frame, reach, pose.ground)
+    cosines, usable = compared.cosines, compared.weights > 0.5
     if shared.sum() < config.fewest_tokens or not usable.any() or picture[covered].std(0).max() < config.least_contrast:
         return dict.fromkeys(MEASURES, 0.0)
 
@@ -42,4 +43,5 @@ def measure_likeness(descriptor: Descriptor, correlator: Correlator, alignment: 
         "tokens": F.cosine_similarity(plain[0], plain[1], dim=0).mean().item(),
         "descriptors": F.cosine_similarity(described[0], described[1], dim=0).mean().item(),
         "matches": math.log1p(len(alignment.matches)),
+        "agreement": alignment.agreement,
     }

@@ -13,7 +13,9 @@ import numpy as np
 from crosspin.backends.match.align import Alignment
 from crosspin.backends.match.correlation import Correlator, find_peaks
 from crosspin.backends.match.frames import frame_around, to_ground
-from crosspin.backends.match.refine import log_prior, plane_covariance
+from crosspin.backends.match.refine import PlacedClick
+from crosspin.backends.match.adjust import student
+from crosspin.backends.match.frames import span_at
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply, bounds
 from crosspin.nets.refiner import SHARPNESS, STRIDE
@@ -29,15 +31,16 @@ class _Attempt:
 
 
 def place_polygon(
-    correlator: Correlator, alignment: Alignment, corners: np.ndarray, inside: np.ndarray, place: np.ndarray
+    correlator: Correlator, alignment: Alignment, corners: np.ndarray, inside: np.ndarray, placed: PlacedClick
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The corners and the pixel `inside` in the plane. `place` is where that pixel was found as a click."""
-    camera, config = alignment.camera, correlator.config
+    """The corners and the pixel `inside` in the plane. `placed` is where that pixel was found as a click."""
+    pose, config, place = alignment.pose, correlator.config, placed.point
+    camera = pose.camera.moved(rise=-pose.to_world(inside)[2])
     on_plane, extent = to_ground(camera, inside), np.ptp(to_ground(camera, corners), axis=0)
     side = max(np.sqrt(extent.prod()), extent.max() / 2)
-    pixel = max(side / config.trace_side, correlator.finest_pixel(camera))
-    relief = plane_covariance(alignment, on_plane, config)
-    misfit = (alignment.misfit**2 + (STRIDE * pixel / 2) ** 2) * np.eye(2)
+    pixel = max(side / config.trace_side, correlator.finest_pixel(span := span_at(camera, np.append(on_plane, 0))))
+    misfit = math.hypot(alignment.misfit, STRIDE * pixel / 2)
+    relief = math.hypot(misfit, config.relief_spans * span * math.dist(on_plane, camera.position[:2]) / camera.position[2])
 
     def lowered(log_scale: float) -> Camera:
         """So that the level at which the shape has this size is its ground."""
@@ -50,9 +53,8 @@ def place_polygon(
             correlator, level if start is None else level.moved(start - expected), corners, pixel
         )
         # Its height should explain where it is found, and without evidence it lies on the fitted plane.
-        prior = log_prior(to_ground(fitted, inside) - expected, misfit, config) + log_prior(
-            expected - on_plane, relief, config
-        )
+        deviations = math.dist(to_ground(fitted, inside), expected) / misfit, math.dist(expected, on_plane) / relief
+        prior = np.log(student(np.square(deviations), config.freedom)).sum()
         return _Attempt(score + float(prior), log_scale, fitted)
 
     least, most, step = config.trace_scales
@@ -74,7 +76,8 @@ def _shift_to_fit(correlator: Correlator, camera: Camera, corners: np.ndarray, p
     box = bounds(outline)
     cells = np.ceil((box[2:] - box[:2]) / pixel / STRIDE).astype(int) + 2 * MARGIN_CELLS
     frame = frame_around((box[:2] + box[2:]) / 2, 0, pixel, cells * STRIDE)
-    cosines, usable = (values.numpy() for values in correlator.cosines(camera, frame, config.trace_reach_cells))
+    compared = correlator.compare(camera, frame, config.trace_reach_cells)
+    cosines, usable = compared.cosines.numpy(), compared.usable.numpy()
     mask = np.zeros(frame.size[::-1], np.uint8)
     cv2.fillPoly(mask, [np.round(apply(np.linalg.inv(frame.to_plane), outline) - 0.5).astype(np.int32)], 1)
     weights = (mask.reshape(cells[1], STRIDE, cells[0], STRIDE).max((1, 3)) * usable).astype(np.float32)

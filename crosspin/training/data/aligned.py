@@ -1,75 +1,92 @@
-"""The refiner's training pairs: a piece of map, and a drone view of it that is rectified roughly."""
+"""The refiners' training pairs: a piece of map, and a drone view of it that is rectified roughly."""
+
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from crosspin.geo.bearings import towards
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply, pixel_centres, resize, sample, scaling, warp
 from crosspin.training.data.appearance import smooth_noise, vary_appearance
-from crosspin.training.data.imagery import Site, Source, choose_source
-from crosspin.training.data.render import render_view
+from crosspin.training.data.imagery import Source, choose_source
+from crosspin.training.data.landscapes import blobs, crowns, in_another_season, with_shadows
+from crosspin.training.data.render.landscape import Landscape, look
 
 SIDE = 96
-CANVAS = 192  # Room for the pair to be turned and shifted.
+CANVAS = 176  # Room for the pair to be turned and shifted.
+MOST_TILT_DEG = 68
+GREY_SHARE = 0.1
+BUILT_UP_TRIES = 6  # Of so many crops, the most built-up is taken, as walls are rare.
 
 
 def draw_aligned_pair(sources: list[Source], random: np.random.Generator, stride: int) -> dict[str, np.ndarray]:
-    """`reference`, `photos`, and `matches`: where each cell of the photo is on the reference, or NaN."""
-    sites = choose_source(sources, random).sites
-    site = sites[random.integers(len(sites))]
-    side = min(int(CANVAS * np.exp(random.uniform(np.log(0.4), np.log(3.5)))), site.size.min())
-    x, y = random.integers(0, site.size - side + 1)
-    dates = random.permutation(len(site.dates))[[0, -1]]
-    old, new = (resize(site.dates[date][y : y + side, x : x + side], (CANVAS, CANVAS)) for date in dates)
-    metres_per_pixel = site.metres_per_pixel * side / CANVAS
-    heights = _heights(site, np.s_[y : y + side, x : x + side], new, random)
-    old, new = (
-        _cast_shadows(_maybe_coarser(picture, random), heights / metres_per_pixel, random) for picture in (old, new)
-    )
-
+    """`reference`, `photos`, and for each photo cell `walls` and `matches`: its place on the reference, or NaN."""
+    old, landscape, same_date = _draw_place(sources, random)
     centre = CANVAS / 2
     from_reference = Camera.aimed((centre, centre), SIDE, random.uniform(0, 360), 0, 50, (SIDE, SIDE)).homography()
     from_reference = scaling((random.choice([-1, 1]), 1), SIDE / 2) @ scaling(1, -SIDE / 2) @ from_reference
     misfit = np.eye(3)
-    misfit[:2, :2] += random.normal(0, 0.1, (2, 2)) * random.uniform(0, 1.3)
+    misfit[:2, :2] += random.normal(0, 0.1, (2, 2)) * random.uniform(0, 1.1)
     # Shifts are wide and even, or the network would learn that a thing is where it was, and confirm any guess.
-    misfit[:2, 2] = random.uniform(-0.35, 0.35, 2) * SIDE
-    to_photo = scaling(1, SIDE / 2) @ misfit @ scaling(1, -SIDE / 2) @ from_reference
+    misfit[:2, 2] = random.uniform(-0.3, 0.3, 2) * SIDE
+    to_canvas = np.linalg.inv(scaling(1, SIDE / 2) @ misfit @ scaling(1, -SIDE / 2) @ from_reference)
 
-    camera = Camera.aimed((centre, centre), SIDE, random.uniform(0, 360), random.uniform(0, 45), 15, (SIDE, SIDE))
-    walls = random.uniform(60, 215) + random.uniform(-20, 20, 3)
-    rectify = to_photo @ np.linalg.inv(camera.homography())
-    view = render_view(new, heights, metres_per_pixel, camera, tuple(walls), layers=8, then=rectify)
-    uneven = pixel_centres((SIDE, SIDE)) + smooth_noise(random, 4, (SIDE, SIDE), 2) * random.uniform(0, 2.5)
-    matches = apply(from_reference, resize(sample(view.ground, uneven), (SIDE // stride,) * 2))
-    matches[(np.abs(matches - SIDE / 2) > SIDE / 2).any(-1)] = np.nan
+    uneven = pixel_centres((SIDE, SIDE)) + smooth_noise(random, 4, (SIDE, SIDE), 2) * random.uniform(0, 2)
+    tilt, back = np.radians(MOST_TILT_DEG * random.random() ** 0.8), towards(random.uniform(0, 2 * np.pi))
+    level = np.quantile(landscape.surface, random.uniform(0.3, 0.95))
+    height = max(4 * SIDE, 5 * landscape.surface.max())
+    origin = np.array([*(centre + back * np.tan(tilt) * height), level + height])
+    rays = np.dstack([apply(to_canvas, uneven), np.full((SIDE, SIDE), level)]) - origin
+    sight = look(landscape, origin, rays, random, np.inf)
+
+    middles = np.s_[stride // 2 :: stride, stride // 2 :: stride]
+    places = (sight.points[middles] + sight.points[stride // 2 - 1 :: stride, stride // 2 - 1 :: stride]) / 2
+    matches, walls = apply(from_reference, places[..., :2]), resize(np.float32(sight.on_wall), (SIDE // stride,) * 2)
+    matches[~(np.abs(matches - SIDE / 2) < SIDE / 2).all(-1) | (walls > 0.5)] = np.nan
+    photo = _foreshortened(sight.picture, np.linalg.inv(to_canvas / to_canvas[2, 2])[:2, :2] @ back, tilt, random)
+    photo = vary_appearance(photo, random, 1.2 if same_date else 0.8)
     return {
         "reference": vary_appearance(warp(old, np.linalg.inv(from_reference), (SIDE, SIDE)), random, 0.8),
-        "photos": vary_appearance(sample(view.picture, uneven), random, 1.3 if dates[0] == dates[1] else 0.8),
+        "photos": photo[..., [1, 1, 1]] if random.random() < GREY_SHARE else photo,
         "matches": matches.astype(np.float32),
+        "walls": walls,
     }
 
 
-def _heights(site: Site, crop: tuple[slice, slice], picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """In metres, and often taller than the real ones. Without labels, bright or dark blobs stand for buildings."""
-    if site.heights_m is not None:
-        known = cv2.resize(site.heights_m[crop], (CANVAS, CANVAS), interpolation=cv2.INTER_NEAREST_EXACT)
-        return known * np.float32(random.uniform(1, 3))
-    grey = cv2.GaussianBlur(picture.mean(-1, dtype=np.float32), (0, 0), 3) * random.choice([-1, 1])
-    return (grey > np.quantile(grey, random.uniform(0.7, 1))) * np.float32(random.uniform(1, 12))
+def _draw_place(sources: list[Source], random: np.random.Generator) -> tuple[np.ndarray, Landscape, bool]:
+    """The map, the landscape that is photographed, and whether they are of one date."""
+    sites = choose_source(sources, random).sites
+    site, size = sites[random.integers(len(sites))], (CANVAS, CANVAS)
+    side = min(int(CANVAS * np.exp(random.uniform(np.log(0.5), np.log(2.8)))), site.size.min())
+    corners = random.integers(0, site.size - side + 1, (1 if site.heights_m is None else BUILT_UP_TRIES, 2))
+    built = site.canopy if site.heights_m is None else site.heights_m
+    x, y = max(corners, key=lambda at: built[at[1] : at[1] + side : 8, at[0] : at[0] + side : 8].sum())
+    dates, crop = random.permutation(len(site.dates))[[0, -1]], np.s_[y : y + side, x : x + side]
+    old, new = (resize(site.dates[date][crop], size) for date in dates)
+    metres_per_pixel = site.metres_per_pixel * side / CANVAS
+    if site.heights_m is None:
+        heights_m = blobs(new, metres_per_pixel, random)
+    else:  # Often taller than the real ones.
+        heights_m = cv2.resize(site.heights_m[crop], size, interpolation=cv2.INTER_NEAREST_EXACT) * random.uniform(1, 4)
+    canopy = resize(np.float32(site.canopy[crop]), size) > 0.5
+    buildings = np.minimum(heights_m / metres_per_pixel, SIDE / 2).astype(np.float32)
+    trees = crowns(canopy, metres_per_pixel, random)
+    landscape = Landscape(new, metres_per_pixel, np.zeros(size, np.float32), buildings, trees)
+
+    def dated(picture: np.ndarray) -> np.ndarray:
+        if random.random() < (0.45 if dates[0] == dates[1] else 0.1):
+            picture = in_another_season(picture, canopy, random)
+        picture = with_shadows(picture, landscape, random) if random.random() < 0.4 else picture
+        return (
+            picture if random.random() < 0.7 else resize(resize(picture, np.divide(size, random.uniform(1.2, 3))), size)
+        )
+
+    return dated(old), replace(landscape, picture=dated(new)), dates[0] == dates[1]
 
 
-def _maybe_coarser(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    if random.random() < 0.6:
-        return picture
-    return resize(resize(picture, np.full(2, CANVAS / random.uniform(1.2, 3))), (CANVAS, CANVAS))
-
-
-def _cast_shadows(picture: np.ndarray, heights: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """`heights` is in pixels."""
-    if random.random() < 0.5:
-        return picture
-    towards_sun, shaded = random.normal(0, 0.6, 2), np.zeros(heights.shape, bool)
-    for level in np.linspace(0, min(heights.max(), 40), 7)[1:]:
-        shaded |= np.roll(heights, (level * towards_sun).astype(int), (0, 1)) >= heights + level * 0.99
-    return np.where(shaded[..., None], picture * np.float32(random.uniform(0.3, 0.7)), picture).astype(np.uint8)
+def _foreshortened(picture: np.ndarray, along: np.ndarray, tilt: float, random: np.random.Generator) -> np.ndarray:
+    """Rectifying stretches a photo along its line of sight, and adds no detail."""
+    blur = along / np.hypot(*along) * (1 / np.cos(tilt) - 1) * random.uniform(0, 1)
+    pixels = pixel_centres((SIDE, SIDE))
+    return np.mean([sample(picture, pixels + step * blur) for step in (-1, 0, 1)], 0).astype(np.uint8)

@@ -30,13 +30,15 @@ def render_cases(sources: list[Source], scenes: int, folder: Path, seed: int) ->
     for number in range(0, scenes, 2):
         random = np.random.default_rng([seed, number])
         pair = [draw_scene(half, random) for half in halves]
-        maps = [_save(scene["reference"], folder / f"{number + side}-map.png") for side, scene in enumerate(pair)]
+        maps = [
+            save_picture(scene["reference"], folder / f"{number + side}-map.png") for side, scene in enumerate(pair)
+        ]
         for side, view in np.ndindex(2, VIEWS):
             scene, name, absent = pair[side], f"{number + side}-{view}", view >= PRESENT_VIEWS
             picture, clicks = scene["photos"][view], scene["clicks"][view, :CLICKS]
             if view % 2:
                 picture, clicks = _age(picture, clicks, random)
-            photo, asked = _save(picture, folder / f"{name}.png"), side ^ absent
+            photo, asked = save_picture(picture, folder / f"{name}.png"), side ^ absent
             hints = Hints(view="drone", metres_per_pixel=pair[asked]["metres_per_pixel"].item())
             for index, (x, y) in enumerate(clicks.tolist()):
                 place, box = (tuple(scene[key][view, index].tolist()) for key in ("places", "boxes"))
@@ -53,7 +55,7 @@ def render_ground_cases(sources: list[Source], scenes: int, folder: Path, seed: 
         random = np.random.default_rng([seed, number])
         scene = draw_street_scene(sources, random, panoramic=number % 2 == 1, enlarge=2)
         reference, scale = (
-            _save(scene["reference"], folder / f"ground-{number}-map.png"),
+            save_picture(scene["reference"], folder / f"ground-{number}-map.png"),
             scene["metres_per_pixel"].item(),
         )
         for view, picture in enumerate(scene["photos"]):
@@ -63,13 +65,13 @@ def render_ground_cases(sources: list[Source], scenes: int, folder: Path, seed: 
             heading = (np.degrees(bearing_of(ahead - position)) + random.normal(0, PHONE_ERROR_DEG)) % 360
             hints = replace(hints, camera_x=x, camera_y=y, heading_deg=heading) if hinted else hints
             click, place, box = (tuple(scene[key][view, 0].tolist()) for key in ("clicks", "places", "boxes"))
-            photo = _save(picture, folder / f"{name}.png")
+            photo = save_picture(picture, folder / f"{name}.png")
             kind = "tree" if scene["on_tree"][view, 0] else "building"
             cases.append(Case(f"{name}-{kind}", photo, reference, click, hints, place, box))
     return cases
 
 
-def _save(picture: np.ndarray, path: Path) -> Path:
+def save_picture(picture: np.ndarray, path: Path) -> Path:
     Image.fromarray(picture).save(path, compress_level=1)
     return path
 
