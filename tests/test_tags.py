@@ -247,7 +247,7 @@ def test_any_tag_of_any_type_leaves_the_photo_readable(suffix, tmp_path):
         main, camera = odd([271, 272, 282, 283, 296, 306, 700]), odd([0x9003, 0x920A, 0xA401, 0xA404, 0xA405])
         photo = read_photo(photo_with(tmp_path / f"a{suffix}", [PORTRAIT, *main], camera, odd(range(18))))
         assert (photo.width, photo.height) == (96, 128)
-        assert all(value is None or np.isfinite(value) for value in vars(photo.tags).values())
+        assert all(value is None or np.isfinite(value).all() for value in vars(photo.tags).values())
 
 
 def test_any_mangled_xmp_gives_finite_tags_or_none():
@@ -260,7 +260,7 @@ def test_any_mangled_xmp_gives_finite_tags_or_none():
             xmp[at : at + chance.randint(0, 3)] = chance.choice(
                 [b"", b"<", b'"', b"&", b"9" * 400, b"e308", b"/0", b"\xff", b"-"]
             )
-        assert all(value is None or np.isfinite(value) for value in vars(tags_of(bytes(xmp))).values())
+        assert all(value is None or np.isfinite(value).all() for value in vars(tags_of(bytes(xmp))).values())
 
 
 def test_xmp_reads_no_other_file(tmp_path):

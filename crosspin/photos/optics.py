@@ -31,7 +31,7 @@ def focal_length_px(exif: Metadata, size: tuple[int, int]) -> float | None:
     if not equivalent or equivalent < 0:
         return None
     crop_factor = equivalent / actual if actual else 0
-    zoom = max(exif.number("DigitalZoomRatio") or 1, 1)
+    zoom = digital_zoom(exif)
     if not _counts_zoom(exif.text("Make"), equivalent, zoom, crop_factor):
         equivalent *= zoom
     short, long = sorted(map(float, size))
@@ -39,6 +39,10 @@ def focal_length_px(exif: Metadata, size: tuple[int, int]) -> float | None:
         aspect = 3 / 2 if any(low < crop_factor < high for low, high in THREE_BY_TWO_CROP_FACTORS) else 4 / 3
         short, long = max(short, long / aspect), max(long, short * aspect)
     return equivalent * math.hypot(short, long) / FULL_FRAME_DIAGONAL_MM
+
+
+def digital_zoom(exif: Metadata) -> float:
+    return max(exif.number("DigitalZoomRatio") or 1, 1)
 
 
 def _counts_zoom(make: str, equivalent: float, zoom: float, crop_factor: float) -> bool:
@@ -58,17 +62,17 @@ def read_panorama(exif: Metadata, xmp: dict[str, str], size: tuple[int, int]) ->
         left, top = (to_number(xmp.get(f"gpano:croppedarea{side}pixels")) or 0 for side in ("left", "top"))
         pitch_deg = 360 * (((full_height or full / 2) - rows) / 2 - top) / full
         # Editors keep these tags, so they hold only along a side that a crop has left whole.
-        if width == tagged_width or _has_aspect(size, tagged_width / rows):
+        if width == tagged_width or has_aspect(size, tagged_width / rows):
             return Panorama(360 * tagged_width / full, 360 * (left + (tagged_width - full) / 2) / full, pitch_deg)
         if height == rows and width < tagged_width:
             return Panorama(360 * width / full, None, pitch_deg)
         return Panorama(turn_deg=None)
     if xmp.get("gpano:projectiontype", "").lower() == "equirectangular":
-        return Panorama(360.0) if _has_aspect(size, 2) else Panorama(turn_deg=None)
+        return Panorama(360.0) if has_aspect(size, 2) else Panorama(turn_deg=None)
     # A sweep keeps the lens's focal length, and nothing says how far it went.
     too_wide = width / height > WIDEST_FRAME_ASPECT and exif.number("FocalLengthIn35mmFilm")
     return Panorama() if too_wide or exif.number("CustomRendered") == APPLE_PANORAMA else None
 
 
-def _has_aspect(size: tuple[int, int], aspect: float) -> bool:
+def has_aspect(size: tuple[int, int], aspect: float) -> bool:
     return abs(size[0] / aspect - size[1]) <= max(SAME_SHAPE * size[1], 1)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from crosspin.photos.exif import Metadata, to_number
-from crosspin.photos.optics import focal_length_px, read_panorama
+from crosspin.photos.lens import read_lens
+from crosspin.photos.optics import read_panorama
 from crosspin.photos.vendors import read_attitude, read_heights, read_positions, to_degrees
 from crosspin.photos.xmp import read_xmp
 
@@ -25,7 +26,8 @@ class Tags:
     relative_altitude_m: float | None = None  # Above the take-off point.
     gps_altitude_m: float | None = None
     focal_length_35mm: float | None = None  # As tagged.
-    fov_deg: float | None = None  # Across the upright photo, with digital zoom and crops allowed for.
+    fov_deg: float | None = None  # Across the upright photo, before distortion, with zoom and crops allowed for.
+    distortion: tuple[float, ...] = ()  # Brown's k1, k2, p1, p2 and k3, for the upright photo and that `fov_deg`.
     is_panorama: bool = False
     year: int | None = None
 
@@ -54,6 +56,7 @@ def read_tags(exif: Metadata, size: tuple[int, int]) -> Tags:
     if altitude and exif.number("GPSAltitudeRef") == BELOW_SEA_LEVEL:
         altitude = -abs(altitude)
     year = exif.text("DateTimeOriginal")[:4]
+    fov_deg, distortion = (panorama.fov_deg, ()) if panorama else _fov_and_distortion(exif, xmp, size)
     return Tags(
         camera_lat=lat,
         camera_lon=lon,
@@ -64,7 +67,8 @@ def read_tags(exif: Metadata, size: tuple[int, int]) -> Tags:
         relative_altitude_m=height,
         gps_altitude_m=_first(altitude or None, xmp_altitude, altitude),
         focal_length_35mm=exif.number("FocalLengthIn35mmFilm") or None,
-        fov_deg=panorama.fov_deg if panorama else _lens_fov_deg(exif, size),
+        fov_deg=fov_deg,
+        distortion=distortion,
         is_panorama=panorama is not None,
         year=int(year) or None if year.isdecimal() else None,
     )
@@ -82,10 +86,12 @@ def _position(exif: Metadata, xmp: dict[str, str]) -> tuple[float, float] | tupl
     return None, None
 
 
-def _lens_fov_deg(exif: Metadata, size: tuple[int, int]) -> float | None:
-    focal_length = focal_length_px(exif, size)
-    fov_deg = 2 * math.degrees(math.atan2(size[0] / 2, focal_length or 0))
-    return fov_deg if LENS_FOVS_DEG[0] <= fov_deg <= LENS_FOVS_DEG[1] else None
+def _fov_and_distortion(
+    exif: Metadata, xmp: dict[str, str], size: tuple[int, int]
+) -> tuple[float | None, tuple[float, ...]]:
+    lens = read_lens(exif, xmp, size)
+    fov_deg = 2 * math.degrees(math.atan2(size[0] / 2, lens.focal_length or 0))
+    return (fov_deg, lens.distortion) if LENS_FOVS_DEG[0] <= fov_deg <= LENS_FOVS_DEG[1] else (None, ())
 
 
 def _first(*values: float | None) -> float | None:
