@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -39,7 +40,7 @@ def add_endpoint(engine: Engine, uploads: Uploads) -> None:
                 raise InputError("Give photo, click_x, click_y and reference.")
             if not (isinstance(hints or {}, dict) and isinstance(sidecars or [], list)):
                 raise InputError("hints is an object, and sidecars a list of files.")
-            checked = vars(to_hints(hints or {}))
+            checked = vars(to_hints(hints or {}, partial(_uploaded, uploads)))
             photo_file, *map_files = (_uploaded(uploads, file) for file in (photo, *(sidecars or ()), reference))
             with uploads.together(map_files) if sidecars else nullcontext(map_files) as beside:
                 (reply,) = engine.answer(Ask(photo_file, (click_x, click_y), beside[-1], (backend or "",), checked))

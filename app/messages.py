@@ -1,11 +1,14 @@
 """What the browser may send. Nothing in it is a path on the server."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 from starlette.requests import Request
 
-from crosspin.hints import Hints
+from crosspin import InputError
+from crosspin.hints import FILE_HINTS, Hints
 
 MOST_MAP_FILES = 32
 
@@ -38,8 +41,15 @@ class Points(BaseModel):
     layer: str | None = None
 
 
-def to_hints(given: dict[str, Any]) -> Hints:
-    return Hints.of({name: None if value == "" else value for name, value in given.items()})
+def to_hints(given: dict[str, Any], find_upload: Callable[[object], Path] | None = None) -> Hints:
+    """A hint that is a file can only be one of the visitor's uploads."""
+    named = {name: None if value == "" else value for name, value in given.items()}
+    for name in FILE_HINTS:
+        if named.get(name) is not None:
+            if find_upload is None:
+                raise InputError(f"The page takes no {name}; use the command or the HTTP endpoint.")
+            named[name] = find_upload(named[name])
+    return Hints.of(named)
 
 
 def visitor_of(request: Request) -> str:

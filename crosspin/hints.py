@@ -1,7 +1,9 @@
 """What the user knows besides the photo, the click and the reference."""
 
 import math
+import os
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 from crosspin.errors import InputError, shortened
@@ -42,6 +44,7 @@ class Hints:
     search_area: tuple[float, ...] | None = _hint("search only these reference pixels", parts="X1,Y1,X2,Y2")
     crs: str | None = _hint("the reference's coordinate system, such as EPSG:32633; overrules the file")
     bounds: tuple[float, ...] | None = _hint("the reference's edges, in degrees or in its CRS", parts="W,S,E,N")
+    terrain: str | Path | None = _hint("a GeoTIFF of heights; results then have elevation_m")  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if self.view not in (None, *VIEWS):
@@ -50,7 +53,9 @@ class Hints:
             object.__setattr__(self, "crs", str(self.crs))
         for hint in fields(self):
             if hint.name not in TEXT_HINTS and (value := getattr(self, hint.name)) is not None:
-                object.__setattr__(self, hint.name, _checked(hint.name, value, hint.metadata))
+                is_file = hint.name in FILE_HINTS
+                checked = _checked_path(hint.name, value) if is_file else _checked(hint.name, value, hint.metadata)
+                object.__setattr__(self, hint.name, checked)
         for first, second in (("camera_lat", "camera_lon"), ("camera_x", "camera_y")):
             if (getattr(self, first) is None) != (getattr(self, second) is None):
                 raise InputError(f"Give both {first} and {second}, or neither.")
@@ -67,8 +72,20 @@ class Hints:
     def placement(self) -> Placement:
         return Placement(self.crs, self.bounds, self.metres_per_pixel)
 
+    @property
+    def files(self) -> list[Path]:
+        return [file for name in FILE_HINTS if (file := getattr(self, name))]
+
 
 TEXT_HINTS = ("view", "crs")
+FILE_HINTS = ("terrain",)  # Paths on this machine, which a server must never take from a visitor.
+
+
+def _checked_path(name: str, value: Any) -> Path:
+    """Absolute, so that a result still knows its inputs in another working folder."""
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise InputError(f"{name} must be the path of a file, not {shortened(value)}.")
+    return Path(os.fsdecode(value)).absolute()
 
 
 def _checked(name: str, value: Any, rules: Any) -> float | tuple[float, ...]:

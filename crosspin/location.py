@@ -22,7 +22,7 @@ FIELDS = (
     "id", "status", "x", "y", "x1", "y1", "x2", "y2", "lat", "lon", "radius_m", "confidence", "backend", "message",
     "photo", "reference", "click_x", "click_y", "found_by", "checkpoint", "view", "length_m", "width_m",
     "camera_x", "camera_y", "camera_lat", "camera_lon", "heading_deg", "fov_deg", "bearing_deg", "range_m",
-    "camera_error_m", "bearing_error_deg", "uid", "area_m2", "camera_height_m", "pitch_deg", "roll_deg",
+    "camera_error_m", "bearing_error_deg", "uid", "area_m2", "camera_height_m", "pitch_deg", "roll_deg", "elevation_m",
 )  # fmt: skip
 TEXT_FIELDS = ("id", "status", "backend", "message", "photo", "reference", "found_by", "checkpoint", "view", "uid")
 SHAPES = ("outline", "footprint")
@@ -39,7 +39,7 @@ class Sources:
 
     @property
     def files(self) -> list[Path]:
-        return [source for source in (self.photo, self.reference) if isinstance(source, Path)]
+        return [source for source in (self.photo, self.reference) if isinstance(source, Path)] + self.hints.files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +56,7 @@ class Location:
     y2: float | None = None
     lat: float | None = None
     lon: float | None = None
+    elevation_m: float | None = None  # The terrain model's, in its own vertical datum.
     radius_m: float | None = None
     confidence: float | None = None
     backend: str

@@ -72,17 +72,18 @@ class Locator:
         """Find where a photo lies. Each is a path, a PIL image or an RGB array. Keywords are fields of `Hints`."""
         name, given, started = known_backend(backend or self.backend), Hints.of(more_hints, hints), time.perf_counter()
         picture = self.inputs.open_photo(photo)
-        if reference is None:
+        area = None if reference is None else self.inputs.open_reference(reference, given)
+        terrain = self.inputs.open_terrain(given, area)
+        if area is None:
             nowhere = NoFit(name, "There is no reference to look for the photo on.")
             return Registration(nowhere, picture, None, Prior(), name, None, lambda answer: None)
-        area = self.inputs.open_reference(reference, given)
         prior = gather_prior(picture, area, given)
-        task = Task(picture, area, given, prior, replace(self._workspace, progress=progress))
+        task = Task(picture, area, given, prior, replace(self._workspace, progress=progress), terrain)
         fit = self._backends[name].register(task)
         seconds = time.perf_counter() - started
         logger.info("%s on %s, by %s: %s, in %.2f s", picture.name, area.name, name, fit.overall.status, seconds)
         sources = Sources(_path_of(photo) or picture, _path_of(reference) or area, given)
-        return Registration(fit, picture, area, prior, name, sources, self._weights_name)
+        return Registration(fit, picture, area, prior, name, sources, self._weights_name, terrain)
 
     def locate(self, photo: PhotoSource, click: Point, reference: ReferenceSource | None, **options: Any) -> Location:
         """Find what is at `click`, an (x, y) in the upright photo's pixels. `options` are those of `register`."""
@@ -99,7 +100,8 @@ class Locator:
         **more_hints: Any,
     ) -> Location:
         """Where the bearings of one object cross, from its locations in two or more ground photos on this reference."""
-        return intersect(locations, self.inputs.open_reference(reference, Hints.of(more_hints, hints)))
+        area = self.inputs.open_reference(reference, given := Hints.of(more_hints, hints))
+        return intersect(locations, area, self.inputs.open_terrain(given, area))
 
     def describe(self, backend: str | None = None, view: str | None = None) -> str:
         """Which networks and weights a backend runs, in plain words."""

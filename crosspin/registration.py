@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -20,6 +21,9 @@ from crosspin.location import Location, Point, Sources, Status
 from crosspin.maps.reference import Reference
 from crosspin.photos.photo import Photo
 
+if TYPE_CHECKING:
+    from crosspin.maps.terrain import Terrain
+
 
 class Registration:
     """Made by `Locator.register`. It can be used from any thread. Pixels are those of the upright full-size photo."""
@@ -33,9 +37,11 @@ class Registration:
         backend: str,
         sources: Sources | None,
         weights_name: Callable[[Answer], str | None],
+        terrain: "Terrain | None" = None,
     ) -> None:
         self._fit, self._photo, self._reference, self._prior = fit, photo, reference, prior
         self.backend, self._sources, self._weights_name = backend, sources, weights_name
+        self._terrain = terrain
 
     @property
     def status(self) -> Status:
@@ -100,7 +106,7 @@ class Registration:
             "sources": self._sources,
             "checkpoint": self._weights_name(answer),
         }
-        return report(answer, self._reference, self._prior, click, provenance)
+        return report(answer, self._reference, self._prior, click, provenance, self._terrain)
 
     @cached_property
     def _overall(self) -> Location:

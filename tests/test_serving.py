@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
@@ -63,6 +64,17 @@ def test_the_endpoint_takes_sidecars(client, town, write_raster):
     sidecars = [handle_file(reference.with_suffix(end)) for end in (".wld", ".prj")]
     found = ask(client, town, reference=handle_file(reference), sidecars=sidecars)
     assert town.metres_off(found["lat"], found["lon"]) < 1.5
+
+
+def test_terrain_is_taken_as_an_upload_and_never_as_a_path(address, client, town, write_raster):
+    terrain = write_raster(np.full(town.pixels.shape[:2], 71.5, "f4"), "dem.tif", town.crs, town.transform)
+    assert ask(client, town, hints={"terrain": handle_file(terrain)})["elevation_m"] == 71.5
+    for named in (str(terrain), {"path": str(terrain)}, [str(terrain)], f"example-nadir/{terrain}"):
+        with pytest.raises(AppError, match=r"not one of your uploads|cannot be used as a file name"):
+            ask(client, town, hints={"terrain": named})
+    # Every route of the page, and its clicks, make their hints in one place.
+    file = {"token": "example-nadir", "name": "reference.tif", "placement": {"terrain": str(terrain)}}
+    assert "takes no terrain" in httpx.post(f"{address}/crosspin/open_map", json=file).json()["problem"]
 
 
 def test_bad_input_gets_one_line_and_the_server_goes_on(client, town, tmp_path):

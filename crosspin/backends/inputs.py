@@ -1,8 +1,8 @@
-"""Photos and references, opened once and known by their content."""
+"""Photos, references and terrain models, opened once and known by their content."""
 
 import os
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,9 @@ from crosspin.photos.photo import Photo, read_photo
 from crosspin.support.cache import Cache
 from crosspin.support.files import require_file
 from crosspin.support.identity import content_key
+
+if TYPE_CHECKING:
+    from crosspin.maps.terrain import Terrain
 
 CACHE_BYTES, OPEN_FILES = 100 << 20, 32
 
@@ -51,3 +54,15 @@ class Inputs:
         raster = Raster(Path(source))
         key = raster.path.absolute(), map_identity(raster, hints.placement)
         return self._opened.get(key, lambda: FileReference(raster, hints.placement))
+
+    def open_terrain(self, hints: Hints, reference: Reference | None) -> "Terrain | None":
+        """None if the hints name none. One that is of no use on this reference is refused."""
+        if hints.terrain is None:
+            return None
+        from crosspin.maps.terrain import Terrain, open_terrain_raster, terrain_identity
+
+        raster = open_terrain_raster(Path(hints.terrain))
+        terrain = self._opened.get(("terrain", raster.path, terrain_identity(raster)), lambda: Terrain(raster))
+        if reference:
+            terrain.check_touches(reference)
+        return terrain

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from crosspin.backends.window import Window, Workspace
 from crosspin.hints import Hints
 from crosspin.maps.reference import Reference
 from crosspin.photos.photo import Photo
+
+if TYPE_CHECKING:
+    from crosspin.maps.terrain import Terrain
 
 Value = TypeVar("Value")
 
@@ -26,10 +29,11 @@ class Task:
     hints: Hints
     prior: Prior
     workspace: Workspace = field(repr=False)
+    terrain: "Terrain | None" = None
 
     def once(self, owner: Hashable, window: Window | None, prepare: Callable[[], Value]) -> Value:
         """`prepare`'s result, cached for this photo in this window."""
-        key = owner, window and window.key, self.photo.identity, self.prior
+        key = owner, window and window.key, self.photo.identity, self.prior, self.terrain and self.terrain.identity
         return self.workspace.pairs.get(key, prepare)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -15,6 +15,9 @@ from crosspin.geo.polygons import area
 from crosspin.geo.transforms import apply, apply_to_box, bounds, corners
 from crosspin.location import Location
 from crosspin.maps.reference import Reference
+
+if TYPE_CHECKING:
+    from crosspin.maps.terrain import Terrain
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,12 @@ def camera_pose(viewpoint: Viewpoint, reference: Reference) -> CameraPose:
 
 
 def report(
-    answer: Answer, reference: Reference | None, prior: Prior, click: np.ndarray | None, provenance: dict[str, Any]
+    answer: Answer,
+    reference: Reference | None,
+    prior: Prior,
+    click: np.ndarray | None,
+    provenance: dict[str, Any],
+    terrain: "Terrain | None" = None,
 ) -> Location:
     values = dict(provenance)
     if click is not None:
@@ -69,6 +77,11 @@ def report(
         values["lon"], values["lat"] = to_lonlat(reference, (values["x"], values["y"])) or (None, None)
         georeference = reference.georeference
         notes.append(georeference.caveat if georeference else reference.why_no_coordinates)
+        if terrain and values["lat"] is not None:
+            if (elevation := terrain.elevation(values["lat"], values["lon"])) is None:
+                notes.append(f"{terrain.name} has no height at this place.")
+            else:
+                values["elevation_m"] = round(elevation, 2)
         if answer.radius is not None and reference.metres_per_pixel:
             values["radius_m"] = math.ceil(10 * (answer.radius + (georeference.error_m if georeference else 0))) / 10
     if reference and answer.viewpoint is not None:
@@ -82,7 +95,8 @@ def report(
         measures=answer.measures,
         evidence=answer.evidence,
         runners_up=tuple(
-            report(other, reference, Prior(), click, provenance | {"checkpoint": None}) for other in answer.runners_up
+            report(other, reference, Prior(), click, provenance | {"checkpoint": None}, terrain)
+            for other in answer.runners_up
         ),
         **values,
     )

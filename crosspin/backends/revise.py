@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from crosspin.backends.answer import Answer
 from crosspin.backends.ground.crossing import cross_bearings
@@ -12,12 +13,15 @@ from crosspin.geo.transforms import apply
 from crosspin.location import Location
 from crosspin.maps.reference import Reference
 
+if TYPE_CHECKING:
+    from crosspin.maps.terrain import Terrain
 
-def intersect(locations: Sequence[Location], reference: Reference) -> Location:
+
+def intersect(locations: Sequence[Location], reference: Reference, terrain: "Terrain | None" = None) -> Location:
     answer = cross_bearings(locations, reference)
     photos = ", ".join(dict.fromkeys(filter(None, (location.photo for location in locations))))
     provenance = {"photo": photos, "reference": reference.name, "backend": locations[0].backend}
-    return report(answer, reference, Prior(), None, provenance)
+    return report(answer, reference, Prior(), None, provenance, terrain)
 
 
 def move(location: Location, pixel: tuple[float, float], reference: Reference) -> Location:

@@ -60,17 +60,21 @@ def _row_keys(locator: Locator, cases: Sequence[Case], settings: object) -> list
     """A row is done again if anything that decides it has changed. A file that cannot be read fails in its own row."""
     maps: dict[tuple, str] = {}
     photos: dict[Path, tuple[int, int]] = {}
+    terrains: dict[object, str | None] = {}
     for case in cases:
         with suppress(Exception):
             photos[case.photo] = stamp(case.photo)
             if (placed := (case.reference, case.hints.placement)) not in maps:
                 maps[placed] = locator.inputs.open_reference(case.reference, case.hints).identity
-    return [
-        fingerprint(
-            (case, photos.get(case.photo), maps.get((case.reference, case.hints.placement)), settings), KEY_LENGTH
-        )
-        for case in cases
-    ]
+            if case.hints.terrain not in terrains:
+                terrain = locator.inputs.open_terrain(case.hints, None)
+                terrains[case.hints.terrain] = terrain and terrain.identity
+
+    def files(case: Case) -> tuple:
+        placed = case.reference, case.hints.placement
+        return photos.get(case.photo), maps.get(placed), terrains.get(case.hints.terrain)
+
+    return [fingerprint((case, files(case), settings), KEY_LENGTH) for case in cases]
 
 
 def _first_journal(out: Path) -> Path:

@@ -41,7 +41,9 @@ def _show(values: dict[str, Any], as_json: bool) -> None:
         return
     width = max(map(len, values))
     # One write, so that a reader that stops early, such as `head`, does not break the pipe.
-    sys.stdout.write("".join(f"{name:{width}}  {value}\n" for name, value in values.items() if value not in (None, "")))
+    sys.stdout.write(
+        "".join(f"{name:{width}}  {value}\n" for name, value in values.items() if value not in (None, "", ()))
+    )
 
 
 def serve(options: Namespace) -> int:
@@ -56,11 +58,12 @@ def locate(options: Namespace) -> int:
     """Find the object at one click."""
     from crosspin.cli.progress import terminal_progress
 
+    hints = Hints(**{hint.name: getattr(options, hint.name) for hint in fields(Hints)})
     if options.out:
-        check_destination(options.out, [options.photo, options.reference])
-    locator, hints = _locator(options), {hint.name: getattr(options, hint.name) for hint in fields(Hints)}
+        check_destination(options.out, [options.photo, options.reference, *hints.files])
+    locator = _locator(options)
     with terminal_progress() as progress:
-        location = locator.locate(options.photo, options.click, options.reference, progress=progress, **hints)
+        location = locator.locate(options.photo, options.click, options.reference, progress=progress, hints=hints)
     if options.out:
         export(location, options.out, options.layer)
     model = {} if options.json else {"model": locator.describe(location.found_by, location.view)}
@@ -71,7 +74,7 @@ def locate(options: Namespace) -> int:
 def _cases_for(options: Namespace) -> list[Case]:
     cases = read_cases(options.cases)
     if options.out:
-        inputs = {options.cases, *(file for case in cases for file in (case.photo, case.reference))}
+        inputs = {options.cases, *(file for case in cases for file in (case.photo, case.reference, *case.hints.files))}
         check_destination(options.out, inputs, POINT_FORMATS)
     return cases
 

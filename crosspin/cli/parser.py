@@ -14,7 +14,7 @@ from typing import NoReturn
 from crosspin.cli import commands
 from crosspin.errors import CrosspinError, InputError, shortened
 from crosspin.exports import FORMATS, POINT_FORMATS
-from crosspin.hints import BACKENDS, LARGEST_NUMBER, TEXT_HINTS, Hints
+from crosspin.hints import BACKENDS, FILE_HINTS, LARGEST_NUMBER, TEXT_HINTS, Hints
 from crosspin.support.bundled import CHECKPOINTS
 from crosspin.training.recipe import PRESETS, SCENES
 
@@ -49,14 +49,18 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _hint_type(name: str, parts: str) -> tuple[Callable[[str], object], str]:
+    """How its value is parsed, and how the help shows it."""
+    if name in (*FILE_HINTS, *TEXT_HINTS):
+        return str, "FILE" if name in FILE_HINTS else "TEXT"
+    return (_numbers(parts), parts) if parts else (float, "N")
+
+
 def _add_hints(parser: argparse.ArgumentParser, only: Sequence[str] = ()) -> None:
     group = parser.add_argument_group("hints")
     for hint in fields(Hints):
         if hint.name in only or not only:
-            parts = hint.metadata["parts"]
-            kind, shape = (
-                (str, "TEXT") if hint.name in TEXT_HINTS else (_numbers(parts), parts) if parts else (float, "N")
-            )
+            kind, shape = _hint_type(hint.name, hint.metadata["parts"])
             group.add_argument(
                 f"--{hint.name.replace('_', '-')}", type=kind, metavar=shape, help=hint.metadata["about"]
             )

@@ -9,7 +9,7 @@ from typing import Any
 from crosspin.errors import InputError, shortened
 from crosspin.evaluation.columns import REQUIRED, TRUE_BOX, TRUE_POINT, understand_columns
 from crosspin.evaluation.table import read_table
-from crosspin.hints import TEXT_HINTS, Hints
+from crosspin.hints import FILE_HINTS, TEXT_HINTS, Hints
 from crosspin.support.files import require_file
 
 FLAGS = dict.fromkeys(("1", "1.0", "true", "yes", "y"), True) | dict.fromkeys(
@@ -95,12 +95,14 @@ class _Row:
             raise InputError(f"{column} is empty.")
         return folder / self.text(column).replace("\\", "/")
 
-    def hints(self) -> Hints:
+    def hints(self, folder: Path) -> Hints:
         given: dict[str, Any] = {}
         for hint in fields(Hints):
             if not (text := self.text(hint.name)):
                 continue
-            if hint.name in TEXT_HINTS:
+            if hint.name in FILE_HINTS:
+                given[hint.name] = self.path(hint.name, folder)
+            elif hint.name in TEXT_HINTS:
                 given[hint.name] = text.lower() if hint.name == "view" else text
             else:
                 given[hint.name] = re.split(r"[\s,]+", text) if hint.metadata["parts"] else self.number(hint.name)
@@ -113,5 +115,5 @@ class _Row:
         photo, reference = self.path("photo", folder), self.path("reference", folder)
         click = self.number("click_x"), self.number("click_y")
         return Case(
-            name, photo, reference, click, self.hints(), self.numbers(TRUE_POINT), self.numbers(TRUE_BOX), absent
+            name, photo, reference, click, self.hints(folder), self.numbers(TRUE_POINT), self.numbers(TRUE_BOX), absent
         )

@@ -28,6 +28,7 @@ NEAR_NAMES = {
     "crs": ("epsg", "srs"),
     "search_area": ("search_box",),
     "bounds": ("map_bounds",),
+    "terrain": ("dem", "dsm", "dtm", "terrain_file", "terrain_path"),
 }
 LEAST_LIKENESS = 0.85
 NOT_HINTS = ("camera", "camera_z", "camera_alt", "camera_id", "views")

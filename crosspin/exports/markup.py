@@ -72,12 +72,17 @@ def to_kml(locations: Sequence[Location]) -> str:
     return f'{DECLARATION}<kml xmlns="http://www.opengis.net/kml/2.2"><Document>\n{styles}{folders}</Document></kml>\n'
 
 
+def _gpx_elevation(place: Location) -> str:
+    """GPX names no vertical datum. KML's altitude and CoT's hae each do, and the terrain's is not known."""
+    return "" if place.elevation_m is None else f"<ele>{place.elevation_m:.2f}</ele>"
+
+
 def to_gpx(locations: Sequence[Location]) -> str:
     others = ", ".join(xml_title(place, number) for number, place in enumerate(locations, 1) if place.lat is None)
     left_out = others and f"Left out, for having no latitude and longitude: {others}."
     waypoints = "".join(
-        f'<wpt lat="{place.lat:.8f}" lon="{place.lon:.8f}"><name>{xml_title(place, number)}</name>'
-        f"<desc>{xml_summary(place)}</desc><type>{place.status}</type></wpt>\n"
+        f'<wpt lat="{place.lat:.8f}" lon="{place.lon:.8f}">{_gpx_elevation(place)}'
+        f"<name>{xml_title(place, number)}</name><desc>{xml_summary(place)}</desc><type>{place.status}</type></wpt>\n"
         for number, place in enumerate(locations, 1)
         if place.lat is not None
     )

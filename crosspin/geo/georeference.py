@@ -29,12 +29,18 @@ class NoGeoreference(Exception):
         self.pixel_in_metres = pixel_in_metres
 
 
+def full_turn(crs: pyproj.CRS) -> float | None:
+    """360° in the unit of its longitudes, if it has longitudes."""
+    return 2 * np.pi / crs.axis_info[0].unit_conversion_factor if crs.is_geographic else None
+
+
 class Georeference:
     def __init__(self, grid: Grid, crs: pyproj.CRS, method: str, centre: tuple[float, float]) -> None:
         self.crs, self.method = crs, method
         self._grid = grid
         self._lock = threading.Lock()  # GDAL's transformers are not safe across threads.
-        shift = find_shift(crs, *map(float, grid.xy(centre[1], centre[0], offset="ul")))
+        self._middle_east, middle_north = map(float, grid.xy(centre[1], centre[0], offset="ul"))
+        shift = find_shift(crs, self._middle_east, middle_north)
         self._to_wgs84, self.shift_known = shift.to_wgs84, math.isfinite(shift.accuracy_m)
         self._terrain_error_m = TERRAIN_ERROR_M.get(method, 0.0)
         self._shift_error_m = shift.accuracy_m if shift.accuracy_m > NOTABLE_SHIFT_ERROR_M else 0.0
@@ -66,6 +72,20 @@ class Georeference:
         lon, lat = (np.where(np.abs(lat) <= 90 + 1e-9, values, np.nan) for values in (lon, lat))
         lon = np.where(np.abs(lon) > 180, (lon + 180) % 360 - 180, lon)
         return np.stack([lon, lat], -1).reshape(np.shape(pixels))
+
+    def to_pixels(self, lonlat: ArrayLike) -> np.ndarray:
+        """(..., 2) places that lie together, to pixels; NaN where the projection does not hold, unlike `to_pixel`."""
+        lon, lat = np.asarray(lonlat, float).reshape(-1, 2).T
+        places = np.array(self._to_wgs84.transform(lon, lat, direction="INVERSE"))
+        pixels, held = np.full((len(lon), 2), np.nan), np.isfinite(places).all(0)
+        if held.any():
+            east, north = places[:, held]
+            if turn := full_turn(self.crs):  # A grid may run from 0 to 360°, or across 180°.
+                east = np.unwrap(east, period=turn)
+                east -= turn * np.round((east.mean() - self._middle_east) / turn)
+            with self._lock:
+                pixels[held, 1], pixels[held, 0] = self._grid.rowcol(east, north, op=np.positive)
+        return pixels.reshape(np.shape(lonlat))
 
     def metres_from(self, pixel: ArrayLike, lonlat: ArrayLike) -> np.ndarray:
         """How far east and south of a pixel the (..., 2) places are, on the ground."""

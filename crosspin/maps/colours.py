@@ -32,11 +32,20 @@ def _colour_in(description: str | None) -> str:
     return SHORT_NAMES.get(text) or " ".join(word for word in re.findall("[a-z]+", text) if word not in FILLER_WORDS)
 
 
+def sample_windows(dataset: DatasetReader) -> list[Window]:
+    """A spread of small windows: without overviews, even a thumbnail would read the whole file."""
+    sides = dataset.width, dataset.height
+    across, down = (
+        np.linspace(0, max(side - SAMPLE_SIDE, 0), min(SAMPLES_EACH_WAY, -(-side // SAMPLE_SIDE))) for side in sides
+    )
+    return [Window(int(x), int(y), *(min(side, SAMPLE_SIDE) for side in sides)) for y in down for x in across]
+
+
 class ColourReader:
     """Chooses bands, mask and stretch once, so that all windows of a raster look alike."""
 
     def __init__(self, dataset: DatasetReader) -> None:
-        self._dataset, self._bands = dataset, choose_bands(dataset)
+        self._dataset, self._bands, self._samples = dataset, choose_bands(dataset), sample_windows(dataset)
         kinds = list(dataset.colorinterp)
         self._alpha = kinds.index(ColorInterp.alpha) + 1 if ColorInterp.alpha in kinds else None
         self._palette = None
@@ -66,15 +75,6 @@ class ColourReader:
         elif MaskFlags.all_valid not in flags and MaskFlags.alpha not in flags:
             valid &= dataset.read_masks(self._bands, window=window, out_shape=shape).any(0)
         return np.moveaxis(np.abs(values) if np.iscomplexobj(values) else values, 0, -1), valid
-
-    @cached_property
-    def _samples(self) -> list[Window]:
-        """A spread of small windows: without overviews, even a thumbnail would read the whole file."""
-        sides = self._dataset.width, self._dataset.height
-        across, down = (
-            np.linspace(0, max(side - SAMPLE_SIDE, 0), min(SAMPLES_EACH_WAY, -(-side // SAMPLE_SIDE))) for side in sides
-        )
-        return [Window(int(x), int(y), *(min(side, SAMPLE_SIDE) for side in sides)) for y in down for x in across]
 
     @cached_property
     def _alpha_is_mask(self) -> bool:

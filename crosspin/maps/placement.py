@@ -8,7 +8,7 @@ from rasterio.transform import Affine, AffineTransformer, GCPTransformer, RPCTra
 
 from crosspin.errors import InputError
 from crosspin.geo.datum import covers, how_to_supply_shift
-from crosspin.geo.georeference import Georeference, Grid, NoGeoreference
+from crosspin.geo.georeference import Georeference, Grid, NoGeoreference, full_turn
 from crosspin.geo.transforms import apply_to_box
 from crosspin.maps.control_points import tidy_control_points
 from crosspin.maps.raster import Raster
@@ -33,8 +33,7 @@ def read_georeference(raster: Raster, crs: str | None) -> Georeference:
         return _checked(AffineTransformer(dataset.transform), system, "a grid transform", raster.size)
     if len(points) >= 3:
         system = _system(crs, points_crs, raster.prj)
-        full_turn = 2 * np.pi / system.axis_info[0].unit_conversion_factor if system.is_geographic else None
-        grid = GCPTransformer(tidy_control_points(points, raster.size, full_turn), tps=True)
+        grid = GCPTransformer(tidy_control_points(points, raster.size, full_turn(system)), tps=True)
         return _checked(grid, system, "ground control points", raster.size)
     if dataset.rpcs:
         grid = RPCTransformer(dataset.rpcs, rpc_height=dataset.rpcs.height_off, rpc_pixel_error_threshold=0.001)

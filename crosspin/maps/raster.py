@@ -3,7 +3,8 @@
 import re
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -28,8 +29,8 @@ BLOCK_CACHE_BYTES = 128 << 20
 class Raster:
     """Safe across threads."""
 
-    def __init__(self, path: Path, role: str = "reference") -> None:
-        self.path, self.format = path, require_format(path, role, DRIVERS)
+    def __init__(self, path: Path, role: str = "reference", formats: Collection[str] = tuple(DRIVERS)) -> None:
+        self.path, self.format = path, require_format(path, role, formats)
         self._alias, self._lock = Utf8Alias(path), threading.Lock()
         beside = namesakes(self._alias.path)
         for sidecar in beside:  # GDAL would open these with any driver.
@@ -58,9 +59,15 @@ class Raster:
 
     def read(self, window: Window, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
         """RGB bytes, black where there is no data, and where there is."""
+        with self.reading():
+            return self._colours.read(window, width, height)
+
+    @contextmanager
+    def reading(self) -> Iterator[DatasetReader]:
+        """The dataset, for one thread at a time, with damage told in one line."""
         try:
             with self._lock, _gdal_settings():
-                return self._colours.read(window, width, height)
+                yield self.dataset
         except RasterioError as error:
             raise InputError(f"{self.path.name} is cut short or damaged: its pixels cannot be read.") from error
 

@@ -57,7 +57,8 @@ def require_format(path: Path, role: str, readable: Collection[str]) -> str:
         return found
     *others, last = readable
     what = f"a {found} picture" if found[:1].isupper() else found or "of an unknown kind"
-    raise InputError(f"{path.name} is {what}, which is not read as a {role}; use {', '.join(others)} or {last}.")
+    choices = f"{', '.join(others)} or {last}" if others else last
+    raise InputError(f"{path.name} is {what}, which is not read as a {role}; use {choices}.")
 
 
 def identify(path: Path) -> str:
