@@ -136,7 +136,7 @@ def test_a_column_that_is_nearly_a_hint_is_named(column, hint, read):
 
 
 def test_the_users_own_columns_are_left_alone(read):
-    own = "kind,notes,lat,lon,true_lat,time_s,terrain,camera,camera_alt,camera_model,review,score,heading_note"
+    own = "kind,notes,lat,lon,true_lat,time_s,terrain_type,camera,camera_alt,camera_model,review,score,heading_note"
     assert (
         read(f"photo,reference,click_x,click_y,{own}\na,m,1,2{',3' * 13}")[0].hints
         == read(CLEAN.replace("drone", ""))[0].hints

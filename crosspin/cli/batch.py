@@ -68,7 +68,7 @@ def _row_keys(locator: Locator, cases: Sequence[Case], settings: object) -> list
                 maps[placed] = locator.inputs.open_reference(case.reference, case.hints).identity
             if case.hints.terrain not in terrains:
                 terrain = locator.inputs.open_terrain(case.hints, None)
-                terrains[case.hints.terrain] = terrain and terrain.identity
+                terrains[case.hints.terrain] = terrain.identity if terrain else None
 
     def files(case: Case) -> tuple:
         placed = case.reference, case.hints.placement
