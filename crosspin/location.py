@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -27,6 +28,7 @@ FIELDS = (
 TEXT_FIELDS = ("id", "status", "backend", "message", "photo", "reference", "found_by", "checkpoint", "view", "uid")
 SHAPES = ("outline", "footprint")
 UID_LENGTH = 16
+_FIELD_VALUES = itemgetter(*FIELDS)
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,11 @@ class Location:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields of a CSV row and of JSON output."""
-        return {name: getattr(self, name) for name in FIELDS}
+        return dict(zip(FIELDS, self.to_row(), strict=True))
+
+    def to_row(self) -> tuple[Any, ...]:
+        """Their values alone."""
+        return _FIELD_VALUES(vars(self))
 
     def to_record(self) -> dict[str, Any]:
         """Those fields and the shapes: all that is worth storing."""
@@ -154,9 +160,16 @@ def with_distinct_uids(locations: Iterable[Location]) -> list[Location]:
             while (uid := fingerprint((location.uid, location.id, copies), UID_LENGTH)) in taken:
                 copies += 1
             taken.add(uid)
-            listed[index] = replace(location, uid=uid)
+            listed[index] = _with_uid(location, uid)
         seen.add(location.uid)
     return listed
+
+
+def _with_uid(location: Location, uid: str) -> Location:
+    """As `replace`, which sets each field in turn and takes several times as long."""
+    twin = object.__new__(type(location))
+    object.__setattr__(twin, "__dict__", vars(location) | {"uid": uid})
+    return twin
 
 
 def _is_place(lonlat: Point) -> bool:

@@ -1,6 +1,8 @@
 import csv
+import io
 import json
 import os
+import random
 import shutil
 import sqlite3
 import subprocess
@@ -15,7 +17,9 @@ import rasterio
 from PIL import Image
 
 from crosspin import InputError, Location, export
+from crosspin.exports import encode
 from crosspin.geo.notation import notations
+from crosspin.location import FIELDS, TEXT_FIELDS
 
 NAME = "<b>Hall</b> & \"yard\" ]]> =1+1 'é'"
 LOST = Location(id="lost", status="not_found", backend="auto", message="Nothing\x01here \udce9")
@@ -101,6 +105,21 @@ def test_a_format_of_places_names_what_it_leaves_out(found, tmp_path):
     with pytest.raises(InputError, match="no result has a latitude"):
         export(LOST, path)
     assert NAME in ElementTree.parse(path).findtext("{*}wpt/{*}name")
+
+
+def test_tables_are_as_the_standard_library_would_write_them():
+    chance, pieces = random.Random(0), [*'a,"\r\n é%\\', "1234567.5"]
+    numbers = [None, 0.0, 1, -2.25, 1e-9, 1e22, 1 / 3, np.float64(0.1), float("nan"), -float("inf")]
+
+    def result():
+        values = {name: chance.choice(numbers) for name in FIELDS}
+        texts = {name: "".join(chance.choices(pieces, k=chance.randrange(4))) for name in TEXT_FIELDS}
+        return Location(**values | texts | {"uid": ""})
+
+    results = [result() for _ in range(300)]
+    csv.writer(expected := io.StringIO()).writerows([FIELDS, *(one.to_row() for one in results)])
+    assert encode(results, ".csv").decode("utf-8-sig") == expected.getvalue()
+    assert encode(results, ".json").decode() == json.dumps([one.to_dict() for one in results], ensure_ascii=False)
 
 
 def test_csv_has_every_result(found, tmp_path):

@@ -47,7 +47,7 @@ def check_destination(path: Path, inputs: Iterable[Path] = (), formats: Iterable
     with writing(path):
         if path.is_dir():
             raise InputError(f"{path} is a folder; name a file for the results.")
-        if path.exists() and any(os.path.exists(source) and path.samefile(source) for source in inputs):
+        if path.exists() and any(os.path.exists(source) and path.samefile(source) for source in set(inputs)):
             raise InputError(f"{path} is one of the inputs; choose another name for the results.")
         if path.suffix.lower() == ".zip" and path.exists() and holds_other_files(path):
             raise InputError(f"{path} is an archive that Crosspin did not write; choose another name for the results.")
@@ -64,7 +64,7 @@ def export(locations: Location | Iterable[Location], path: str | Path, layer: st
     `layer` names the evidence to show in a .png or to write as a .tif.
     """
     path, listed = Path(path), [locations] if isinstance(locations, Location) else list(locations)
-    check_destination(path, {file for location in listed if location.sources for file in location.sources.files})
+    check_destination(path, (file for location in listed if location.sources for file in location.sources.files))
     suffix = path.suffix.lower()
     with writing(path):
         if suffix == ".gpkg" and is_database(path):

@@ -8,6 +8,8 @@ from crosspin.exports.rings import to_rings
 from crosspin.location import Location
 
 FORMAT_VERSION = 3
+# Looking for cycles would cost a look-up for every corner.
+_compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def to_geojson(locations: Sequence[Location]) -> str:
@@ -15,13 +17,13 @@ def to_geojson(locations: Sequence[Location]) -> str:
     points = [_point(place) for place in locations]
     footprints = [_footprint(place, index) for index, place in enumerate(locations) if place.footprint]
     collection = {"type": "FeatureCollection", "crosspin_format": FORMAT_VERSION, "features": points + footprints}
-    return json.dumps(collection, ensure_ascii=False)
+    return json.dumps(collection, ensure_ascii=False, check_circular=False)
 
 
 def _point(place: Location) -> dict[str, Any]:
     geometry = None if place.lat is None else {"type": "Point", "coordinates": [place.lon, place.lat]}
     # As a property, and as text, since that is all that a GIS keeps.
-    outline = {"outline": json.dumps(place.outline, separators=(",", ":"))} if place.outline else {}
+    outline = {"outline": _compact_json(place.outline)} if place.outline else {}
     return {"type": "Feature", "geometry": geometry, "properties": place.to_dict() | outline}
 
 

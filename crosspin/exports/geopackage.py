@@ -63,31 +63,38 @@ def is_database(path: Path) -> bool:
 
 
 def update_geopackage(path: Path, locations: Sequence[Location], schema: str = "") -> None:
-    rows = [
-        [as_text(value) if isinstance(value, str) else value for value in one.to_dict().values()] for one in locations
+    points = [(fid, _point(place), *_storable(place)) for fid, place in enumerate(locations, 1)]
+    outlined = {fid: to_rings(place.footprint) for fid, place in enumerate(locations, 1) if place.footprint}
+    cut = any(len(rings) > 1 for rings in outlined.values())
+    footprints = [
+        (HEADER + (_multipolygon(rings) if cut else _polygon(rings[0])), fid) for fid, rings in outlined.items()
     ]
-    points = [(_point(place), *row) for place, row in zip(locations, rows, strict=True)]
-    outlined = [(to_rings(place.footprint), row) for place, row in zip(locations, rows, strict=True) if place.footprint]
-    cut = any(len(rings) > 1 for rings, _ in outlined)
-    footprints = [(HEADER + (_multipolygon(rings) if cut else _polygon(rings[0])), *row) for rings, row in outlined]
     try:
         with closing(sqlite3.connect(path)) as database, database:
             database.executescript(schema)
             database.execute("BEGIN IMMEDIATE")
             database.execute(GEOMETRY_COLUMNS)
-            _write_layer(database, "points", "POINT", points)
-            _write_layer(database, "footprints", "MULTIPOLYGON" if cut else "POLYGON", footprints)
+            of_points = _new_layer(database, "points", "POINT")
+            database.executemany(f"INSERT INTO {of_points} VALUES (?, ?{', ?' * len(FIELDS)})", points)
+            of_footprints = _new_layer(database, "footprints", "MULTIPOLYGON" if cut else "POLYGON")
+            # SQLite copies a point's fields much faster than it takes them from Python again.
+            with_fields = f"SELECT NULL, ?, {', '.join(FIELDS)} FROM {of_points} WHERE fid = ?"
+            database.executemany(f"INSERT INTO {of_footprints} {with_fields}", footprints)
     except sqlite3.Error as error:
         raise InputError(f"Cannot write into the GeoPackage {path.name}, which is unchanged: {error}.") from error
 
 
-def _write_layer(database: sqlite3.Connection, wanted: str, shape: str, rows: list[tuple]) -> None:
+def _storable(place: Location) -> list[object]:
+    return [as_text(value) if isinstance(value, str) and not value.isascii() else value for value in place.to_row()]
+
+
+def _new_layer(database: sqlite3.Connection, wanted: str, shape: str) -> str:
+    """Empty. Returns the name that it got."""
     names = chain([wanted, f"crosspin_{wanted}"], (f"crosspin_{wanted}_{number}" for number in count(2)))
     name = next(name for name in names if _is_free_or_ours(database, name))
     _drop_layer(database, name)
     columns = ", ".join(f"{field} {'TEXT' if field in TEXT_FIELDS else 'DOUBLE'}" for field in FIELDS)
     database.execute(f"CREATE TABLE {name} (fid INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, geom {shape}, {columns})")
-    database.executemany(f"INSERT INTO {name} VALUES (NULL{', ?' * (1 + len(FIELDS))})", rows)
     database.execute(
         "INSERT INTO gpkg_contents (table_name, data_type, identifier, srs_id) VALUES (?, 'features', ?, 4326)",
         (name, name),
@@ -97,6 +104,7 @@ def _write_layer(database: sqlite3.Connection, wanted: str, shape: str, rows: li
         "VALUES (?, 'geom', ?, 4326, 0, 0)",
         (name, shape),
     )
+    return name
 
 
 def _is_free_or_ours(database: sqlite3.Connection, name: str) -> bool:

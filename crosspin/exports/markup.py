@@ -2,8 +2,10 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain
 
+from crosspin.exports.lines import lines_of
 from crosspin.exports.rings import to_rings
 from crosspin.location import Location, Point
 
@@ -24,16 +26,22 @@ def xml_title(location: Location, number: int) -> str:
     return _text(f"{location.id or f'Point {number}'} ({location.status})")
 
 
-def _facts(location: Location) -> list[tuple[str, str]]:
-    return [(name, _text(value)) for name, value in location.to_dict().items() if value not in (None, "")]
+def xml_summaries(locations: Sequence[Location]) -> list[str]:
+    """Each result's known fields, in one line."""
+    return [line.removeprefix("; ") for line in lines_of(locations, _fact)]
 
 
-def xml_summary(location: Location) -> str:
-    return "; ".join(f"{name}: {value}" for name, value in _facts(location))
+def _fact(name: str, value: object) -> str:
+    return "" if value in (None, "") else f"; {name}: {_text(value)}"
 
 
-def _coordinates(points: Iterable[Point]) -> str:
-    return "<coordinates>" + " ".join(f"{lon:.8f},{lat:.8f}" for lon, lat in points) + "</coordinates>"
+def _kml_data(name: str, value: object) -> str:
+    return "" if value in (None, "") else f'<Data name="{name}"><value>{_text(value)}</value></Data>'
+
+
+def _coordinates(points: Sequence[Point]) -> str:
+    template = " ".join(["%.8f,%.8f"] * len(points))  # One call for a whole ring is quicker than one a corner.
+    return f"<coordinates>{template % tuple(chain.from_iterable(points))}</coordinates>"
 
 
 def _polygons(rings: list[list[Point]]) -> str:
@@ -52,8 +60,7 @@ def to_kml(locations: Sequence[Location]) -> str:
         for status, colour in KML_COLOURS.items()
     )
     points, footprints = [], []
-    for number, place in enumerate(locations, 1):
-        data = "".join(f'<Data name="{name}"><value>{value}</value></Data>' for name, value in _facts(place))
+    for number, (place, data) in enumerate(zip(locations, lines_of(locations, _kml_data), strict=True), 1):
         start = (
             f"<Placemark><name>{xml_title(place, number)}</name><styleUrl>#{place.status}</styleUrl>"
             f"<ExtendedData>{data}</ExtendedData>"
@@ -82,8 +89,8 @@ def to_gpx(locations: Sequence[Location]) -> str:
     left_out = others and f"Left out, for having no latitude and longitude: {others}."
     waypoints = "".join(
         f'<wpt lat="{place.lat:.8f}" lon="{place.lon:.8f}">{_gpx_elevation(place)}'
-        f"<name>{xml_title(place, number)}</name><desc>{xml_summary(place)}</desc><type>{place.status}</type></wpt>\n"
-        for number, place in enumerate(locations, 1)
+        f"<name>{xml_title(place, number)}</name><desc>{summary}</desc><type>{place.status}</type></wpt>\n"
+        for number, (place, summary) in enumerate(zip(locations, xml_summaries(locations), strict=True), 1)
         if place.lat is not None
     )
     return (

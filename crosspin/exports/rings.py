@@ -8,6 +8,10 @@ from crosspin.location import Point
 
 def to_rings(footprint: Sequence[Point]) -> list[list[Point]]:
     """Closed and anticlockwise. One that crosses 180° is cut there, or it would be drawn round the Earth."""
+    longitudes = [lon for lon, _ in footprint]
+    west, east = min(longitudes), max(longitudes)
+    if west >= -180 and east <= 180 and east - west < 180:  # As nearly all are, which spares making each corner anew.
+        return [_anticlockwise(list(footprint))]
     ring = unwrapped(footprint, footprint[0][0])
     if all(abs(lon) <= 180 for lon, _ in ring):
         return [_anticlockwise(ring)]

@@ -1,26 +1,33 @@
 """CSV and JSON: one row for each result."""
 
-import csv
-import io
 import json
+import re
 from collections.abc import Sequence
 
+from crosspin.exports.lines import lines_of
 from crosspin.location import FIELDS, Location
+
+NEEDS_QUOTES = re.compile('[,"\r\n]')
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def to_csv(locations: Sequence[Location]) -> str:
-    text = io.StringIO()
-    text.write("\N{BYTE ORDER MARK}")  # Without it, Excel does not take the file for UTF-8.
-    writer = csv.writer(text)
-    writer.writerow(FIELDS)
-    writer.writerows(map(_inert, location.to_dict().values()) for location in locations)
-    return text.getvalue()
+    """RFC 4180. The `csv` module is slower, as it looks through every digit for a quote."""
+    rows = "".join([f"{line[1:]}\r\n" for line in lines_of(locations, _csv_cell)])
+    return f"\N{BYTE ORDER MARK}{','.join(FIELDS)}\r\n{rows}"  # Without the mark, Excel does not take it for UTF-8.
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula; a leading apostrophe keeps it text."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+def _csv_cell(name: str, value: object) -> str:
+    text = "" if value is None else str(value)
+    if isinstance(value, str) and text.lstrip().startswith(("=", "+", "-", "@")):
+        text = f"'{text}"  # A spreadsheet would run it as a formula.
+    return ',"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else f",{text}"
 
 
 def to_json(locations: Sequence[Location]) -> str:
-    return json.dumps([location.to_dict() for location in locations], ensure_ascii=False)
+    objects = ", ".join([f"{{{line[2:]}}}" for line in lines_of(locations, _json_member)])
+    return f"[{objects}]"
+
+
+def _json_member(name: str, value: object) -> str:
+    return f', "{name}": {_to_json(value)}'

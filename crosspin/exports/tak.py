@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from crosspin.errors import InputError
-from crosspin.exports.markup import DECLARATION, xml_summary, xml_title
+from crosspin.exports.markup import DECLARATION, xml_summaries, xml_title
 from crosspin.location import Location
 from crosspin.support.identity import KEY_LENGTH, fingerprint
 
@@ -56,7 +56,7 @@ def _events(locations: Sequence[Location]) -> dict[str, str]:
     now = datetime.now(timezone.utc)
     start, stale = (f"{moment:%Y-%m-%dT%H:%M:%SZ}" for moment in (now, now + LIFE))
     events = {}
-    for number, place in enumerate(locations, 1):
+    for number, (place, summary) in enumerate(zip(locations, xml_summaries(locations), strict=True), 1):
         if place.lat is None:
             continue
         uid = UID_PREFIX + fingerprint(place.uid, KEY_LENGTH)  # A uid from a file could hold anything.
@@ -65,6 +65,6 @@ def _events(locations: Sequence[Location]) -> dict[str, str]:
             f'{DECLARATION}<event version="2.0" uid="{uid}" type="b-m-p-s-m" how="{how}" time="{start}" '
             f'start="{start}" stale="{stale}"><point lat="{place.lat:.8f}" lon="{place.lon:.8f}" hae="{UNKNOWN}" '
             f'ce="{place.radius_m or UNKNOWN}" le="{UNKNOWN}"/><detail><contact callsign="{xml_title(place, number)}"/>'
-            f"<remarks>{xml_summary(place)}</remarks><archive/></detail></event>\n"
+            f"<remarks>{summary}</remarks><archive/></detail></event>\n"
         )
     return events
