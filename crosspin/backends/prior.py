@@ -65,7 +65,7 @@ def gather_prior(photo: Photo, reference: Reference, hints: Hints) -> Prior:
         height=tags.relative_altitude_m if flying else None,
         heading_deg=None if heading is None else heading - reference.up_heading_deg,
         focal_length=focal_length,
-        distortion=() if hints.fov_deg else getattr(tags, "distortion", ()),
+        distortion=() if hints.fov_deg else tags.distortion,
         pitch_deg=tags.pitch_deg,
         camera=_ground_camera(photo, hints),
         by_hand=hints.camera_x is not None or hints.camera_lat is not None,

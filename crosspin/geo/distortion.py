@@ -1,7 +1,7 @@
 """Brown's lens distortion, as OpenCV and DJI state it. Offsets are (..., 2), from the middle, in focal lengths."""
 
-from functools import lru_cache
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np

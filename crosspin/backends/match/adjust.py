@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -24,12 +23,12 @@ from crosspin.backends.match.pose import (
     misses,
 )
 from crosspin.backends.prior import Prior
-from crosspin.geo.camera import Camera
 from crosspin.geo.surface import HeightGrid
 
-LOOSENESS = (4, 2.5, 1.5, 1, 1, 1, 1, 1, 1, 1)  # Of the tolerance, round by round.
+LOOSENESS = (3.5, 2, 1.4, 1, 1, 1, 1, 1, 1)  # Of the tolerance, round by round.
 TRUSTED_ROUNDS, MEASURED_ROUNDS = 2, 4
-SETTLED = 0.05  # A round that gains less log-likelihood is the last.
+SLOPES_HOLD = 0.25  # Of a usual step, after which they are computed again.
+SETTLED = 0.1  # A round that gains less log-likelihood is the last.
 DAMPINGS = (0.01, 1, 30, 1000)
 MOST_SHIFT_SPANS, MOST_ZOOM, MOST_BEND = 2, 0.7, 0.45
 HELD = 1e-5  # The doubt of a term that is not fitted.
@@ -59,29 +58,18 @@ class Noise:
 @dataclass(frozen=True)
 class Adjusted:
     pose: Pose
-    on_ground: np.ndarray  # For each match, its chance of being so.
-    raised: np.ndarray
-    log_odds: np.ndarray  # How much likelier each is under this pose than by chance.
+    log_odds: np.ndarray  # How much likelier each match is under this pose than by chance.
     misses: np.ndarray
-    gps_deviations: float | None  # Of the GPS from the camera that the picture alone gives.
-    gps_density: float | None  # The same as a probability for each unit of area.
+    gps_density: float | None  # How likely the GPS's position is, for each unit of area, by the picture alone.
+    against_gps: bool
+    position_error: float  # The standard deviation of the camera's position, along each axis of the ground.
     unknowns: Unknowns
     values: np.ndarray
     covariance: np.ndarray
 
-    @cached_property
-    def _nudged(self) -> list[Camera]:
-        return self.unknowns.nudged(self.values)
-
-    @property
-    def position_error(self) -> float:
-        """The standard deviation of the camera's position, along each axis of the ground."""
-        slopes = self.unknowns.position_slopes(self.values, self._nudged)[:2]
-        return float(np.sqrt((slopes @ self.covariance @ slopes.T).trace() / 2))
-
     def doubt(self, pixel: np.ndarray, place: np.ndarray) -> np.ndarray:
         """The standard deviations, sideways and outwards, of where a pixel's ray meets the ground."""
-        slopes = self.unknowns.linearise(self.values, self._nudged, Matches(pixel[None], place[None], np.ones(1)))[2][0]
+        slopes = self.unknowns.slopes(self.values, Matches(pixel[None], place[None], np.ones(1))).of_misses[0]
         return np.sqrt(np.diag(slopes @ self.covariance @ slopes.T))
 
 
@@ -90,7 +78,7 @@ def adjust(
 ) -> Adjusted:
     """The first rounds use only the `trusted` matches. A `fine` fit also frees the ground and the lens."""
     problem = _Problem(start, matches, noise, known, fine)
-    values = np.clip(problem.unknowns.first, problem.lower, problem.upper)
+    values = problem.first
     for number, looseness in enumerate(LOOSENESS):
         heeded = trusted if trusted is not None and number < TRUSTED_ROUNDS else 1
         values, gain, information = problem.improve(values, looseness, heeded)
@@ -104,9 +92,11 @@ def adjust(
                 break
     pose = problem.unknowns.pose(values)
     missed, slants = misses(pose.camera, matches, pose.ground.heights(matches.places))
-    (on_ground, raised), log_odds, _ = problem.explain(missed, slants, 1)
+    log_odds = problem.explain(missed, slants, 1)[1]
     covariance = np.linalg.inv(information)
-    return Adjusted(pose, on_ground, raised, log_odds, missed, deviations, density, problem.unknowns, values, covariance)
+    error = float(np.sqrt(problem.position_covariance(covariance)[:2, :2].trace() / 2))
+    against = deviations is not None and deviations >= known.config.agrees_within
+    return Adjusted(pose, log_odds, missed, density, against, error, problem.unknowns, values, covariance)
 
 
 def student(squares: np.ndarray, freedom: float) -> np.ndarray:
@@ -144,6 +134,11 @@ class _Problem:
         relief = np.repeat([config.slope_doubt, config.hill_doubt], [2, HILLS**2])
         self.doubts[CAMERA_TERMS:] = relief * (config.terrain_doubt_share if terrain else 1) if fine else HELD
         self.measured, self.measured_doubts = np.zeros(3), np.full(3, np.inf)  # Of the camera's position.
+        self.first, self._base = (
+            np.clip(self.unknowns.first, self.lower, self.upper),
+            self.unknowns.ground.base(matches.places),
+        )
+        self._slopes = self.unknowns.slopes(self.first, matches)
 
     def explain(self, missed: np.ndarray, slants: np.ndarray, looseness: float) -> tuple[np.ndarray, ...]:
         """Each match's (2, count) chances of being on the ground and raised, its log-odds, and (count, 2) weights."""
@@ -163,38 +158,47 @@ class _Problem:
     ) -> tuple[np.ndarray, float, np.ndarray]:
         """Better values, the log-likelihood gained, and the information matrix."""
         unknowns, matches, config = self.unknowns, self.matches, self.known.config
-        nudged = unknowns.nudged(values)
-        missed, slants, slopes = unknowns.linearise(values, nudged, matches)
+        if (np.abs(values - self._slopes.values)[:CAMERA_TERMS] > SLOPES_HOLD * USUAL_STEPS).any():
+            self._slopes = unknowns.slopes(values, matches)
+        missed, slants, beliefs = self._residuals(values)
         chances, _, weights = self.explain(missed, slants, looseness)
         counted = matches.weights * heeded
         weights *= counted[:, None] * min(1, self.independent / (chances.sum(0) @ counted + 1e-9))
 
         # Beliefs and measurements have heavy tails too, so that they yield to enough matches.
-        beliefs = self._beliefs(values, unknowns.camera(values))
         pulls = (config.belief_freedom + 1) / (config.belief_freedom + beliefs**2)
         pulls[CAMERA_TERMS:-3] = 1
-        belief_slopes = np.vstack([np.eye(len(values)), unknowns.position_slopes(values, nudged)])
+        belief_slopes = np.vstack([np.eye(len(values)), self._slopes.of_position])
         belief_slopes /= np.r_[self.doubts, self.measured_doubts][:, None]
-        design, scales = np.vstack([slopes.reshape(-1, len(values)), belief_slopes]), np.r_[weights.ravel(), pulls]
+        design, scales = (
+            np.vstack([self._slopes.of_misses.reshape(-1, len(values)), belief_slopes]),
+            np.r_[weights.ravel(), pulls],
+        )
         residuals = np.r_[missed.ravel(), beliefs]
         information, descent = design.T * scales @ design, -design.T * scales @ residuals
 
         steps, cost = np.r_[USUAL_STEPS, self.doubts[CAMERA_TERMS:]], scales @ residuals**2 / 2
         for damping in DAMPINGS:
-            tried = np.clip(values + np.linalg.solve(information + np.diag(damping / steps**2), descent), self.lower, self.upper)
-            pose = unknowns.pose(tried)
-            missed = misses(pose.camera, matches, pose.ground.heights(matches.places))[0]
-            gain = cost - scales @ np.r_[missed.ravel(), self._beliefs(tried, pose.camera)] ** 2 / 2
-            if gain > 0 and pose.camera.position[2] > 0:
+            tried = np.clip(
+                values + np.linalg.solve(information + np.diag(damping / steps**2), descent), self.lower, self.upper
+            )
+            missed, _, beliefs = self._residuals(tried)
+            if (gain := cost - scales @ np.r_[missed.ravel(), beliefs] ** 2 / 2) > 0:
                 return tried, float(gain), information
         return values, 0.0, information
 
-    def _beliefs(self, values: np.ndarray, camera: Camera) -> np.ndarray:
-        return np.r_[(values - self.expected) / self.doubts, (camera.position - self.measured) / self.measured_doubts]
+    def _residuals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The matches' misses and slants, and the deviations from each belief; NaN for a camera under the ground."""
+        camera = self.unknowns.camera(values)
+        missed, slants = misses(camera, self.matches, self._base)
+        missed += self._slopes.of_misses[..., CAMERA_TERMS:] @ values[CAMERA_TERMS:]
+        beliefs = np.r_[
+            (values - self.expected) / self.doubts, (camera.position - self.measured) / self.measured_doubts
+        ]
+        return missed, slants, beliefs if camera.position[2] > 0 else beliefs * np.nan
 
-    def _position_covariance(self, values: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-        slopes = self.unknowns.position_slopes(values, self.unknowns.nudged(values))
-        return slopes @ covariance @ slopes.T
+    def position_covariance(self, covariance: np.ndarray) -> np.ndarray:
+        return self._slopes.of_position @ covariance @ self._slopes.of_position.T
 
     @property
     def _gps_error(self) -> float:
@@ -204,7 +208,7 @@ class _Problem:
     def compare_gps(self, values: np.ndarray, covariance: np.ndarray) -> tuple[float, float] | tuple[None, None]:
         if self.known.prior.position is None:
             return None, None
-        spread = self._position_covariance(values, covariance)[:2, :2] + self._gps_error**2 * np.eye(2)
+        spread = self.position_covariance(covariance)[:2, :2] + self._gps_error**2 * np.eye(2)
         apart = np.subtract(self.known.prior.position, self.unknowns.camera(values).position[:2])
         square = apart @ np.linalg.solve(spread, apart)
         density = student(square, self.known.config.freedom) / (2 * np.pi * np.sqrt(np.linalg.det(spread)))
@@ -217,7 +221,7 @@ class _Problem:
             self.measured[:2], self.measured_doubts[:2], taken = prior.position, self._gps_error, True
         if prior.height:
             doubt = config.height_doubt * prior.height
-            spread = math.hypot(doubt, math.sqrt(self._position_covariance(values, covariance)[2, 2]))
+            spread = math.hypot(doubt, math.sqrt(self.position_covariance(covariance)[2, 2]))
             if abs(self.unknowns.camera(values).position[2] - prior.height) < config.agrees_within * spread:
                 self.measured[2], self.measured_doubts[2], taken = prior.height, doubt, True
         if prior.pitch_deg is not None:

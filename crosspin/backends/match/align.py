@@ -18,14 +18,19 @@ FEWEST_INLIERS, MOST_DRAWS = 4, 500
 @dataclass(frozen=True)
 class Alignment:
     fit: Adjusted
-    matches: np.ndarray  # (count, 2, 2): the photo pixel and the place of each block that agrees.
-    blocks: int
-    agreement: float  # The share of blocks that agree, held down where there are few.
+    blocks: Matches
+    agrees: np.ndarray  # For each block.
+    agreement: float  # The share of blocks that agree, less what a fit can make of any.
     misfit: float  # How far to the side of its ray a block that agrees typically is, in ground units.
 
     @property
     def pose(self) -> Pose:
         return self.fit.pose
+
+    @property
+    def matches(self) -> np.ndarray:
+        """(count, 2, 2): the photo pixel and the place of each block that agrees."""
+        return np.stack([self.blocks.pixels, self.blocks.places], 1)[self.agrees]
 
 
 def align(correlator: Correlator, pose: Pose, side: int, known: Known, fine: bool) -> Alignment | None:
@@ -55,5 +60,7 @@ def align(correlator: Correlator, pose: Pose, side: int, known: Known, fine: boo
 
     agree = fit.log_odds > config.agreeing_log_odds
     misfit = float(np.median(np.abs(fit.misses[agree, 0]))) if agree.any() else cell
-    agreement = float(agree.sum() / (len(agree) + config.phantom_blocks))
-    return Alignment(fit, np.stack([matches.pixels, matches.places], 1)[agree], len(agree), agreement, misfit)
+    # A map that is enlarged beyond its detail has fewer independent blocks than the frame.
+    each = min(1, frame.pixel_size * config.most_enlarged / correlator.reference.pixel_size)
+    agreement = max(each * agree.sum() - config.free_blocks, 0) / (each * len(agree) + config.phantom_blocks)
+    return Alignment(fit, matches, agree, float(agreement), misfit)

@@ -1,6 +1,5 @@
 """Registering a drone photo: in ever wider windows, and then more closely, until it is found."""
 
-from crosspin.backends.match.adjust import Known
 import logging
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from crosspin.backends.area import search_windows
+from crosspin.backends.match.adjust import Known
 from crosspin.backends.match.candidates import DescribedMap, find_candidates
 from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.correlation import Correlator
@@ -92,7 +92,8 @@ class AerialMatcher:
     def _prepare(self, task: Task, window: Window, described: DescribedMap) -> Pair:
         window.progress("Matching the photo to the reference", 0.9)
         correlator = Correlator(self._refiner, task.reference, Pyramid.of(task.photo), self._config)
-        known = Known(self._config, task.prior, task.reference.metres_per_pixel is not None)
+        terrain = task.terrain.surface(task.reference, window.box) if task.terrain else None
+        known = Known(self._config, task.prior, task.reference.metres_per_pixel is not None, terrain)
         candidates, heat = find_candidates(self._descriptor, described, correlator, known)
         scores = ", ".join(f"{candidate.score:.1f}" for candidate in candidates)
         logger.info("In a window %.0f wide, at zoom %d, poses score: %s", window.size[0], window.zoom, scores or "none")

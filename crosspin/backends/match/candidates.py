@@ -42,7 +42,6 @@ class Candidate:
     viewpoint: Viewpoint
     measures: dict[str, float]
     score: float
-    repeats: float  # The search's score for the best other place, as a share of its score for this one.
 
 
 @dataclass(frozen=True)
@@ -54,25 +53,19 @@ class _Start:
     score: float
 
 
-@dataclass(frozen=True)
-class _Found:
-    alignment: Alignment
-    repeats: float
-
-
 def find_candidates(
     descriptor: Descriptor, described: DescribedMap, correlator: Correlator, known: Known
 ) -> tuple[list[Candidate], np.ndarray]:
     """Distinct poses, best first, and a heat map of where the photo's cells point."""
     config = correlator.config
-    found: list[_Found] = []
+    found: list[Alignment] = []
     heat_maps = []
     for look in looks_by_promise(correlator.photo, known, described.cell):
         seen, shown = _describe(descriptor, look), np.isfinite(look.pixels[..., 0])
         likelihood = Likelihood(seen, shown, described.descriptors, described.valid, config)
         heat_maps.append(likelihood.heat_map())
         found += _try_starts(correlator, _starts(likelihood, look, described, known), described.cell, known)
-        if any(one.alignment.agreement >= config.convincing for one in found):
+        if any(one.agreement >= config.convincing for one in found):
             break
     area = float(described.valid.sum()) * described.cell**2
     candidates = [_scored(descriptor, correlator, kept, area) for kept in _distinct(found, config)]
@@ -115,24 +108,22 @@ def _fits_prior(pose: Pose, anchored: bool, known: Known) -> float:
     return config.prior_bonus * votes
 
 
-def _try_starts(
-    correlator: Correlator, starts: list[_Start], cell: float, known: Known
-) -> list[_Found]:
+def _try_starts(correlator: Correlator, starts: list[_Start], cell: float, known: Known) -> list[Alignment]:
     config, noise = correlator.config, Noise(cell / 2, SEARCH_WINDOW_CELLS * cell)
     tried: list[Pose] = []
-    found: list[_Found] = []
+    found: list[Alignment] = []
     worth_trying = -math.inf
     for start in starts:
-        seen = (*tried, *(one.alignment.pose for one in found))
+        seen = (*tried, *(one.pose for one in found))
         if start.score < worth_trying or any(_alike(start.pose, pose, config) for pose in seen):
             continue
         tried.append(start.pose)
         alignment = _tighten(correlator, Pose(adjust(start.pose, start.matches, noise, known).pose.camera), known)
         if alignment and alignment.pose.span > cell:
-            others = (other.score for other in starts if not _alike(other.pose, start.pose, config))
-            found.append(_Found(alignment, max(others, default=0) / max(start.score, 1e-3)))
-            if alignment.agreement >= config.convincing:
-                worth_trying = max(worth_trying, config.rival_share * start.score)
+            found.append(alignment)
+            if alignment.agreement >= config.convincing and worth_trying == -math.inf:
+                share = config.suspected_rival_share if alignment.fit.against_gps else config.rival_share
+                worth_trying = share * start.score
         if len(tried) >= config.tried_per_look + (worth_trying > -math.inf):
             break
     return found
@@ -160,13 +151,13 @@ def _tighten(correlator: Correlator, pose: Pose, known: Known) -> Alignment | No
     return last
 
 
-def _scored(descriptor: Descriptor, correlator: Correlator, found: _Found, area: float) -> Candidate:
-    alignment, config = found.alignment, correlator.config
+def _scored(descriptor: Descriptor, correlator: Correlator, alignment: Alignment, area: float) -> Candidate:
+    config = correlator.config
     measures, density = measure_likeness(descriptor, correlator, alignment), alignment.fit.gps_density
     # A GPS fix that is false says nothing, and one that is true is near the camera.
     measures["gps"] = 0.0 if density is None else math.log(config.false_gps + (1 - config.false_gps) * density * area)
     viewpoint = Viewpoint(alignment.pose.camera, alignment.fit.position_error)
-    return Candidate(alignment, viewpoint, measures, weighted_score(measures, config.score_weights), found.repeats)
+    return Candidate(alignment, viewpoint, measures, weighted_score(measures, config.score_weights))
 
 
 def _alike(first: Pose, second: Pose, config: MatchConfig) -> bool:
@@ -175,12 +166,12 @@ def _alike(first: Pose, second: Pose, config: MatchConfig) -> bool:
     return bool(np.nan_to_num(apart, nan=first.span).mean() < config.same_pose_spans * first.span)
 
 
-def _distinct(found: list[_Found], config: MatchConfig) -> list[_Found]:
+def _distinct(found: list[Alignment], config: MatchConfig) -> list[Alignment]:
     """The best few, without repeats and without those that stand no chance against the first."""
-    kept: list[_Found] = []
-    for one in sorted(found, key=lambda one: -one.alignment.agreement):
-        best = kept[0].alignment.agreement if kept else 0
-        outclassed = best >= config.convincing and one.alignment.agreement < best / 2
-        if not outclassed and not any(_alike(one.alignment.pose, other.alignment.pose, config) for other in kept):
+    kept: list[Alignment] = []
+    for one in sorted(found, key=lambda one: -one.agreement):
+        best = kept[0].agreement if kept else 0
+        outclassed = best >= config.convincing and one.agreement < best / 2 and not kept[0].fit.against_gps
+        if not outclassed and not any(_alike(one.pose, other.pose, config) for other in kept):
             kept.append(one)
     return kept[: config.most_kept]

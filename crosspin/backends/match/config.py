@@ -64,7 +64,10 @@ class MatchConfig:
     roughness_spans: float = 0.005  # How far the ground is from its smooth model.
     relief_spans: float = 0.05  # How far roofs and trees are.
     lean: float = 0.08  # A map shows a roof beside its place, by this share of its height.
-    independent_matches: Sequence[int] = (15, 40)  # Matches share errors, so more add nothing to a coarse or a fine fit.
+    independent_matches: Sequence[int] = (
+        15,
+        40,
+    )  # Matches share errors, so more add nothing to a coarse or a fine fit.
     # What was recorded counts if the picture agrees with it, within so many standard deviations.
     agrees_within: float = 4
     gps_error_m: float = 9  # With the map's own offset.
@@ -87,14 +90,16 @@ class MatchConfig:
     inlier_cells: float = 1.5
     tolerance_cells: float = 0.45
     agreeing_log_odds: float = 1.0
+    free_blocks: int = 8  # So many can be made to agree anywhere.
     phantom_blocks: int = 10  # Counted as disagreeing, so that a few blocks cannot make a high share.
     # Shares of agreeing blocks: one ends the search, and outside the others a pose gets no further round.
-    convincing: float = 0.45
-    hopeless: float = 0.22
-    finished: float = 0.6
+    convincing: float = 0.3
+    hopeless: float = 0.13
+    finished: float = 0.45
     most_repeats: int = 3
     repeat_gain: float = 1.08
     rival_share: float = 0.7  # Places repeat, so after a convincing pose those that score this well are checked too.
+    suspected_rival_share: float = 0.3  # The same, where the GPS says that the photo is of somewhere else.
     same_pose_spans: float = 0.15
     most_kept: int = 5
 
@@ -112,7 +117,8 @@ class MatchConfig:
     most_rises: int = 64
     sweep_sideways_cells: int = 3
     sweep_half_width_cells: int = 5
-    sweep_half_rows: Sequence[int] = (8, 22)
+    least_half_rows: int = 8
+    most_half_rows: int = 22
     sweep_neighbourhood_cells: float = 1.8
 
     # The profile along that ray.
@@ -132,7 +138,8 @@ class MatchConfig:
     wall_starts: float = 0.05
     wall_ends: float = 0.2
     usual_wall_log_odds: float = -1.5
-    wall_log_odds: Sequence[float] = (-3, 4)
+    least_wall_log_odds: float = -3  # From the usual, as is the most.
+    most_wall_log_odds: float = 4
     wall_weight: float = 0.5
 
     # The close look at the click.
@@ -152,17 +159,27 @@ class MatchConfig:
 
     # Verdict. `calibrate` fits the first two, starting from these values; the rest define what `verified` means.
     score_weights: dict[str, float] = field(
-        default_factory=lambda: {"texture": 4.0, "tokens": 12.0, "descriptors": 5.0, "matches": 0.5, "agreement": 5.0, "gps": 0.5}
+        default_factory=lambda: {
+            "texture": 4.0,
+            "tokens": 12.0,
+            "descriptors": 5.0,
+            "matches": 0.5,
+            "agreement": 5.0,
+            "gps": 0.5,
+        }
     )
-    registered_agreement: float = 0.25
+    registered_agreement: float = 0.2
     registered_probability: float = 0.97
+    rival_doubt: float = 0.3  # Between poses that would each register, the difference in score counts this much.
     verified_confidence: float = 0.9
     verified_radius_m: float = 8
     verified_radius_spans: float = 0.07  # Where the map's scale is unknown.
+    click_evidence: float = 0.5  # Without so much, a click must be on the fitted ground, among blocks that agree.
+    support_widths: float = 0.09  # Of the photo: how near a block is to count as the click's neighbour.
+    least_support: float = 0.2
     same_place_spans: float = 0.08
-    horizon_spans: float = 6
+    horizon_heights: float = 14
     gps_disagrees_m: float = 60
-    gps_disagrees_share: float = 0.3  # Of the camera's distance from its target.
 
     # Outline.
     outline_margin: float = 1.5  # Objects reach beyond the photo.

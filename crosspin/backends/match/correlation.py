@@ -1,9 +1,8 @@
 """Comparing the rectified photo with the map, cell by cell, at every small shift."""
 
-import cv2
-from crosspin.geo.surface import GROUND, Surface
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -12,6 +11,7 @@ from torch import Tensor
 from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.frames import Frame, Pyramid
 from crosspin.geo.camera import Camera
+from crosspin.geo.surface import GROUND, Surface
 from crosspin.maps.reference import Reference
 from crosspin.nets.odds import robust_log_odds_
 from crosspin.nets.refiner import SHARPNESS, STRIDE, ReliefRefiner
@@ -54,7 +54,7 @@ class Correlator:
     def correlate(self, picture: np.ndarray, mapped: np.ndarray, valid: np.ndarray, usable: np.ndarray) -> Comparison:
         """At every shift that keeps the picture within the map, which is larger."""
         if valid.any() and not valid.all():  # Black would be an edge to match.
-            mapped = np.where(valid[..., None], mapped, np.uint8(cv2.mean(mapped, valid.view(np.uint8))[:3]))
+            mapped = np.where(valid[..., None], mapped, np.array(cv2.mean(mapped, valid.view(np.uint8))[:3], np.uint8))
         device = self.refiner.out.weight.device
         seen, walls = self.refiner.with_walls(torch.from_numpy(picture).to(device)[None])
         seen, there = seen[0].movedim(0, -1), self.refiner(torch.from_numpy(mapped).to(device)[None])[0].movedim(0, -1)

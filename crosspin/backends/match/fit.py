@@ -10,7 +10,7 @@ from crosspin.backends.match.correlation import Correlator
 from crosspin.backends.match.frames import to_ground
 from crosspin.backends.match.outline import Segments, encode_segments, outline_object
 from crosspin.backends.match.pair import Pair
-from crosspin.backends.match.refine import find_pixel
+from crosspin.backends.match.refine import PlacedClick, find_pixel
 from crosspin.backends.match.trace import place_polygon
 from crosspin.backends.match.verdict import is_near_enough, judge
 from crosspin.backends.protocol import Fit
@@ -34,37 +34,37 @@ class AerialFit(Fit):
         return self.pair.overall
 
     def locate(self, click: np.ndarray) -> Answer:
-        answer = self._place(click)
-        if answer.point is None or self.box_head is None:
+        answer, placed = self._place(click)
+        if placed is None or self.box_head is None:
             return answer
-        camera, box_head = self.pair.candidates[0].alignment.camera, self.box_head
+        camera, box_head = self.pair.candidates[0].alignment.pose.camera, self.box_head
 
         def encode() -> Segments:
             self.window.progress("Outlining the object", 0.95)
             return encode_segments(self.correlator, camera, self.window.tokens(box_head.out.weight.device), box_head)
 
         segments = self.window.workspace.pairs.get(("segments", self.pair.key), encode)
-        through_point = camera.moved(answer.point - to_ground(camera, click))
-        outline = outline_object(segments, through_point, click, answer.point, self.correlator.config)
+        outline = outline_object(segments, placed.level, click, placed.point, self.correlator.config)
         if outline is None:
             return replace(answer, notes=(*answer.notes, "The map shows no matching object here, so there is no box."))
         return replace(answer, outline=outline)
 
     def trace(self, corners: np.ndarray) -> Answer:
         inside = inner_point(corners)
-        answer, config = replace(self._place(inside), runners_up=()), self.correlator.config
-        if answer.point is None:
+        (answer, placed), config = self._place(inside), self.correlator.config
+        answer = replace(answer, runners_up=())
+        if placed is None:
             return answer
         alignment = self.pair.candidates[0].alignment
-        if not is_near_enough(alignment.camera, on_plane := to_ground(alignment.camera, corners), config.horizon_spans):
+        if not is_near_enough(placed.level, on_plane := to_ground(placed.level, corners), config.horizon_heights):
             note = "A corner of the shape is on the sky or the far horizon."
             return Answer("not_found", "match", notes=(note,), evidence=answer.evidence)
-        outline, point = place_polygon(self.correlator, alignment, corners, inside, answer.point)
+        outline, point = place_polygon(self.correlator, alignment, corners, inside, placed)
         doubts = []
-        if answer.radius is not None and (moved := math.dist(point, answer.point)) > answer.radius:
+        if answer.radius is not None and (moved := math.dist(point, placed.point)) > answer.radius:
             doubts.append("The shape as a whole fits in another place than its middle does.")
             answer = replace(answer, radius=answer.radius + moved)
-        matched = is_near_enough(alignment.camera, on_plane, config.useful_spans)
+        matched = is_near_enough(placed.level, on_plane, config.useful_heights)
         if not (matched and all(map(self.window.reference.contains, outline))):
             doubts.append("The shape reaches beyond what was matched.")
         status = "guess" if doubts else answer.status
@@ -74,18 +74,18 @@ class AerialFit(Fit):
         if self.overall.viewpoint is None:
             return None
         alignment = self.pair.candidates[0].alignment
-        if not is_near_enough(alignment.camera, place, self.correlator.config.horizon_spans):
+        if not is_near_enough(alignment.pose.camera, place, self.correlator.config.horizon_heights):
             return None
         return find_pixel(self.correlator, alignment, place)
 
     def footprint(self) -> np.ndarray | None:
         return self.overall.evidence.footprint if self.overall.evidence else None
 
-    def _place(self, click: np.ndarray) -> Answer:
+    def _place(self, click: np.ndarray) -> tuple[Answer, PlacedClick | None]:
         pair = self.pair
-        answers = judge(self.calibration, self.correlator, pair.candidates, click, pair.overall.registered)
-        best = next(answers, pair.lost)
-        others = () if best.registered else tuple(answer for answer in answers if answer.point is not None)
+        judged = judge(self.calibration, self.correlator, pair.candidates, click, pair.overall.registered)
+        best, placed = next(judged, (pair.lost, None))
+        others = () if best.registered else tuple(answer for answer, _ in judged if answer.point is not None)
         if not best.registered and (best.point is None or not best.plausible):
-            return replace(pair.lost, runners_up=others if best.point is None else (best, *others))
-        return replace(best, evidence=pair.evidence, notes=best.notes + pair.gps_notes, runners_up=others)
+            return replace(pair.lost, runners_up=others if best.point is None else (best, *others)), None
+        return replace(best, evidence=pair.evidence, notes=best.notes + pair.gps_notes, runners_up=others), placed

@@ -1,15 +1,15 @@
 """Frames: small pictures of the ground, in which the rectified photo and the map can be laid over each other."""
 
 from collections.abc import Callable
-from typing import Protocol
 from dataclasses import dataclass
+from typing import Protocol
 
 import cv2
 import numpy as np
 
 from crosspin.geo.camera import Camera
 from crosspin.geo.surface import GROUND, Surface, lift
-from crosspin.geo.transforms import apply, bounds, corners, pixel_centres, resize, scaling, sample, size_of
+from crosspin.geo.transforms import apply, bounds, corners, pixel_centres, resize, sample, scaling, size_of
 from crosspin.photos.photo import Photo
 
 ENOUGH_DETAIL = 0.8  # Pixels of the photo for each of a frame.
@@ -80,14 +80,22 @@ def focus(camera: Camera) -> np.ndarray:
     return _drawn_in(camera, np.divide([camera.size], 2), FOCUS_HEIGHTS)[0]
 
 
-def _drawn_in(camera: Camera, pixels: np.ndarray, reach: float) -> np.ndarray:
-    """A long lens may see nothing within `reach`, so the limit grows with the distance of the nearest ground."""
-    rays = camera.rays(np.vstack([pixels, (camera.size[0] / 2, camera.size[1])]))
+def reach_of(camera: Camera, heights: float) -> float:
+    """So many heights in ground units; or more, for a long lens that sees nothing near."""
+    lower_edge = _slants(camera.rays(np.array([[camera.size[0] / 2, camera.size[1]]])))[0]
+    return float(heights * camera.position[2] * max(1, lower_edge / NEAR_EDGE_HEIGHTS))
+
+
+def _slants(rays: np.ndarray) -> np.ndarray:
+    """How many heights from below the camera each lands."""
     level = np.hypot(rays[:, 0], rays[:, 1]) + 1e-12
-    heights = level / np.maximum(-rays[:, 2], level / FURTHEST_HEIGHTS)  # How far out each lands; last, the lower edge.
-    limit = reach * max(1, heights[-1] / NEAR_EDGE_HEIGHTS)
-    offsets = rays[:, :2] * (np.minimum(heights, limit) / level)[:, None] * camera.position[2]
-    return offsets[:-1] + camera.position[:2]
+    return level / np.maximum(-rays[:, 2], level / FURTHEST_HEIGHTS)
+
+
+def _drawn_in(camera: Camera, pixels: np.ndarray, heights: float) -> np.ndarray:
+    rays = camera.rays(pixels)
+    distances = np.minimum(_slants(rays) * camera.position[2], reach_of(camera, heights))
+    return camera.position[:2] + rays[:, :2] * (distances / (np.hypot(rays[:, 0], rays[:, 1]) + 1e-12))[:, None]
 
 
 def span_at(camera: Camera, point: np.ndarray) -> float:

@@ -51,7 +51,9 @@ def looks_by_promise(photo: Pyramid, known: Known, cell: float) -> Iterator[Look
         pixels = pixel_centres(tuple(size // PATCH)) * PATCH * photo.size / size
         yield Look(resize(photo.at_least(size[0]), size), pixels, plain, turns, *_below_plain(size // PATCH))
     if not steep and prior.pitch_deg is None:
-        yield from _near_ground(photo, replace(level, pitch_deg=config.blind_tilt_deg - 90), config.steep_sides[0], known)
+        yield from _near_ground(
+            photo, replace(level, pitch_deg=config.blind_tilt_deg - 90), config.steep_sides[0], known
+        )
 
 
 def _near_ground(photo: Pyramid, assumed: Camera, side: int, known: Known) -> Iterator[Look]:
@@ -64,8 +66,13 @@ def _near_ground(photo: Pyramid, assumed: Camera, side: int, known: Known) -> It
     size = whole_cells(extent, side, PATCH)
     frame = frame_around(np.array([0, -(near + far) / 2]), 0, extent[1] / size[1], size)
     pixels = to_photo(assumed, frame.places(pixel_centres(tuple(size // PATCH)) * PATCH))
-    pixels, below = np.where(assumed.shows(pixels)[..., None], pixels, np.nan), apply(np.linalg.inv(frame.to_plane), (0, 0))
-    yield Look(photo.rectify(assumed, frame)[0], pixels, assumed, 2, below / PATCH, STEEP_LEEWAY / frame.pixel_size / PATCH)
+    pixels, below = (
+        np.where(assumed.shows(pixels)[..., None], pixels, np.nan),
+        apply(np.linalg.inv(frame.to_plane), (0, 0)),
+    )
+    yield Look(
+        photo.rectify(assumed, frame)[0], pixels, assumed, 2, below / PATCH, STEEP_LEEWAY / frame.pixel_size / PATCH
+    )
 
 
 def _below_plain(cells: np.ndarray) -> tuple[np.ndarray, float]:
@@ -77,7 +84,9 @@ def _tilt_by_horizon(photo: Pyramid, level: Camera) -> float | None:
     """The sky is a band at the top that is brighter and smoother than the ground. A mistake only costs time."""
     grey = cv2.cvtColor(resize(photo.levels[-1], SKY_SIZE), cv2.COLOR_RGB2GRAY).astype(np.float32)
     roughness, ground = np.median(np.abs(np.diff(grey, axis=1)), axis=1), np.s_[len(grey) // 2 :]
-    is_sky = (roughness < SKY_ROUGHNESS * roughness[ground].mean()) & (grey.mean(1) > SKY_BRIGHTNESS * grey[ground].mean())
+    is_sky = (roughness < SKY_ROUGHNESS * roughness[ground].mean()) & (
+        grey.mean(1) > SKY_BRIGHTNESS * grey[ground].mean()
+    )
     share = int(np.argmax(np.r_[0, np.cumsum(is_sky - 0.5)])) / len(grey)
     if share < LEAST_SKY_SHARE:
         return None

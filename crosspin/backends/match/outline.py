@@ -32,7 +32,7 @@ class Segments:
 
 def encode_segments(correlator: Correlator, camera: Camera, tokens: Tokens, propose: BoxHead) -> Segments:
     config = correlator.config
-    centre, extent = view_extent(camera, config.useful_spans)
+    centre, extent = view_extent(camera, config.useful_heights)
     pixel = max(
         config.outline_margin * extent.max() / SIDE, correlator.reference.pixel_size / config.outline_most_enlarged
     )

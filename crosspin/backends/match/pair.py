@@ -6,19 +6,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from crosspin.backends.answer import Answer
+from crosspin.backends.match.align import Alignment
 from crosspin.backends.match.candidates import Candidate
 from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.correlation import Correlator
-from crosspin.backends.match.frames import Pyramid, footprint, frame_around, view_extent
+from crosspin.backends.match.frames import Pyramid, footprint, frame_around, to_photo, view_extent
+from crosspin.backends.match.pose import Pose
 from crosspin.backends.match.verdict import judge_photo
 from crosspin.backends.prior import Prior
 from crosspin.backends.window import Window
 from crosspin.evidence import Evidence, Layer
-from crosspin.geo.camera import Camera
 from crosspin.nets.calibration import Calibration
 
 WARPED_SIDE = 640
-FOOTPRINT_REACH = 3  # Times what is useful for matching.
+FOOTPRINT_HEIGHTS = 8  # From below the camera.
 
 
 @dataclass(frozen=True)
@@ -50,35 +51,40 @@ class Pair:
         best, config = candidates[0].alignment, correlator.config
         evidence = replace(
             evidence,
-            layers=(likelihood, _warped_photo(correlator, best.camera)),
-            footprint=footprint(best.camera, FOOTPRINT_REACH * config.useful_spans),
+            layers=(likelihood, _warped_photo(correlator, best.pose)),
+            footprint=_footprint(best.pose),
             matches=best.matches,
         )
         overall, notes = (
             judge_photo(calibration, correlator, candidates),
-            _gps_notes(window, prior, best.camera, config),
+            _gps_notes(window, prior, best, config),
         )
         overall = lost if overall is None else replace(overall, evidence=evidence, notes=overall.notes + notes)
         return cls(correlator.photo, candidates, evidence, overall, lost, notes)
 
 
-def _warped_photo(correlator: Correlator, camera: Camera) -> Layer:
-    centre, extent = view_extent(camera, correlator.config.useful_spans)
+def _footprint(pose: Pose) -> np.ndarray:
+    """On the fitted ground, where a corner reaches it."""
+    level = footprint(pose.camera, FOOTPRINT_HEIGHTS)
+    on_ground = pose.to_world(to_photo(pose.camera, level))[:, :2]
+    return np.where(np.isnan(on_ground), level, on_ground)
+
+
+def _warped_photo(correlator: Correlator, pose: Pose) -> Layer:
+    camera = pose.camera
+    centre, extent = view_extent(camera, correlator.config.useful_heights)
     pixel = extent.max() / WARPED_SIDE
     frame = frame_around(centre, camera.heading_deg, pixel, np.ceil(extent / pixel))
-    picture, covered = correlator.photo.rectify(camera, frame)
+    picture, covered = correlator.photo.rectify(camera, frame, pose.ground)
     return Layer("Warped photo", np.dstack([picture, covered.astype(np.uint8) * 255]), frame.to_plane)
 
 
-def _gps_notes(window: Window, prior: Prior, camera: Camera, config: MatchConfig) -> tuple[str, ...]:
+def _gps_notes(window: Window, prior: Prior, alignment: Alignment, config: MatchConfig) -> tuple[str, ...]:
     if prior.position is None or not window.reference.metres_per_pixel:
         return ()
     if not window.reference.contains(prior.position):  # The report says so, for every backend.
         return ()
-    # A flat scene hardly tells a near wide lens from a far long one, so any place back along the view agrees.
-    back, offset = camera.position[:2] - camera.target, np.subtract(prior.position, camera.target)
-    along = np.clip(offset @ back / (back @ back + 1e-9), 0, 2)
-    apart = math.dist(offset, along * back)
-    if apart <= config.gps_disagrees_m + config.gps_disagrees_share * np.hypot(*offset):
+    apart = math.dist(prior.position, alignment.pose.camera.position[:2])
+    if not alignment.fit.against_gps or apart <= config.gps_disagrees_m:
         return ()
     return (f"This disagrees with the photo's GPS or given position, by about {apart:,.0f} m.",)

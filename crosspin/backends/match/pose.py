@@ -68,6 +68,15 @@ def misses(camera: Camera, matches: Matches, heights: np.ndarray) -> tuple[np.nd
     return np.stack([offsets[:, 1] * east - offsets[:, 0] * south, outwards], 1), slants
 
 
+@dataclass(frozen=True)
+class Slopes:
+    """With respect to each unknown, at these values of them."""
+
+    values: np.ndarray
+    of_misses: np.ndarray  # (count, 2, unknowns)
+    of_position: np.ndarray  # (3, unknowns)
+
+
 class Unknowns:
     """Poses near a first one, each as a vector: the camera's terms, and then the ground's."""
 
@@ -77,7 +86,9 @@ class Unknowns:
         self._span, self._focus, self._lens = start.span, focus(camera), lens
         self._focus_row = float(to_photo(replace(camera, distortion=()), self._focus)[1]) - camera.size[1] / 2
         centre, extent = view_extent(camera, reach)
-        datum = float(np.median(terrain.heights(self._focus + self._span * np.mgrid[-1:2, -1:2].T / 4))) if terrain else 0
+        datum = (
+            float(np.median(terrain.heights(self._focus + self._span * np.mgrid[-1:2, -1:2].T / 4))) if terrain else 0
+        )
         self.ground = FittedGround(centre, float(extent.max()), np.zeros(TERMS), terrain, datum)
         if isinstance(start.ground, FittedGround):
             self.ground = start.ground
@@ -96,25 +107,21 @@ class Unknowns:
     def pose(self, values: np.ndarray) -> Pose:
         return Pose(self.camera(values), replace(self.ground, terms=values[CAMERA_TERMS:]))
 
-    def nudged(self, values: np.ndarray) -> list[Camera]:
-        """One camera for each of its terms, moved by `SLOPE_STEP` of its usual step."""
-        return [self.camera(values[:CAMERA_TERMS] + step) for step in np.diag(SLOPE_STEP * USUAL_STEPS)]
+    def slopes(self, values: np.ndarray, matches: Matches) -> Slopes:
+        """What the hills explain is held fixed as the camera changes.
 
-    def linearise(self, values: np.ndarray, nudged: list[Camera], matches: Matches) -> tuple[np.ndarray, ...]:
-        """The (count, 2) misses, the slants, and the misses' (count, 2, unknowns) slopes."""
-        shapes = self.ground.shapes(matches.places)
-        heights = self.ground.base(matches.places) + shapes @ values[CAMERA_TERMS:]
-        missed, slants = misses(self.camera(values), matches, heights)
-        slopes = np.zeros((len(matches), 2, len(values)))
-        moved = np.stack([misses(camera, matches, heights)[0] for camera in nudged], -1)
-        slopes[..., :CAMERA_TERMS] = (moved - missed[..., None]) / (SLOPE_STEP * USUAL_STEPS)
-        slopes[:, 1, CAMERA_TERMS:] = shapes * slants[:, None]
-        return missed, slants, slopes
-
-    def position_slopes(self, values: np.ndarray, nudged: list[Camera]) -> np.ndarray:
-        """(3, unknowns)"""
-        moves = np.array([camera.position for camera in nudged]) - self.camera(values).position
-        return np.pad(moves.T / (SLOPE_STEP * USUAL_STEPS), ((0, 0), (0, TERMS)))
+        Otherwise a wider lens would always look better, since it explains the same with lower hills.
+        """
+        steps, heights = SLOPE_STEP * USUAL_STEPS, self.ground.base(matches.places)
+        cameras = [self.camera(values[:CAMERA_TERMS] + step) for step in (0, *np.diag(steps))]
+        missed, slants = zip(*(misses(camera, matches, heights) for camera in cameras), strict=True)
+        of_misses, of_position = np.zeros((len(matches), 2, len(values))), np.zeros((3, len(values)))
+        of_misses[..., :CAMERA_TERMS] = (np.stack(missed[1:], -1) - missed[0][..., None]) / steps
+        of_misses[:, 1, CAMERA_TERMS:] = self.ground.shapes(matches.places) * slants[0][:, None]
+        of_position[:, :CAMERA_TERMS] = (
+            np.subtract([one.position for one in cameras[1:]], cameras[0].position).T / steps
+        )
+        return Slopes(values, of_misses, of_position)
 
     def _corner(self, fov_deg: float) -> float:
         """From the photo's middle, in focal lengths."""

@@ -35,7 +35,9 @@ def believe(sweep: Sweep, doubt: np.ndarray, config: MatchConfig) -> Belief:
     ground = _student(rises / np.hypot(doubt[1], config.ray_ground_cells), config.freedom)
     raised = _student(rises / (sweep.usual_rise + 1), config.rise_freedom) * np.where(rises < 0, config.sunk_odds, 1)
     prior = config.ray_ground_share * ground / ground.sum() + (1 - config.ray_ground_share) * raised / raised.sum()
-    walls = config.wall_weight * np.clip(sweep.walls - config.usual_wall_log_odds, *config.wall_log_odds)
+    walls = config.wall_weight * np.clip(
+        sweep.walls - config.usual_wall_log_odds, config.least_wall_log_odds, config.most_wall_log_odds
+    )
     held = config.prior_per_row * np.log(prior / prior.max())
     emissions = np.exp(np.hstack([config.row_weight * evidence + held, walls[:, None] + held]))  # (rows, states)
 
@@ -65,4 +67,6 @@ def _steps(rises: np.ndarray, prior: np.ndarray, config: MatchConfig) -> np.ndar
     jumps = prior * np.where(change < 0, config.drop_odds, config.jump_odds * (change > 0))
     climb = (change == 1) + config.slope_odds * ((change == 0) | (change == 2))
     on_surface = keep / keep.sum(1, keepdims=True) + jumps
-    return np.block([[on_surface, config.wall_starts * climb], [config.wall_ends * on_surface, (1 - config.wall_ends) * climb]])
+    return np.block(
+        [[on_surface, config.wall_starts * climb], [config.wall_ends * on_surface, (1 - config.wall_ends) * climb]]
+    )

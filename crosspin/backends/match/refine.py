@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy.special import softmax
 
@@ -13,10 +14,8 @@ from crosspin.backends.match.frames import frame_around, span_at, to_ground
 from crosspin.backends.match.profile import believe
 from crosspin.backends.match.sweep import sweep_ray
 from crosspin.geo.camera import Camera
-from crosspin.geo.surface import lift
 from crosspin.nets.refiner import STRIDE
 
-NEAREST_MATCHES = 3
 RADIUS_HOLDS = 0.9
 MODE_CELLS = 1.5  # Rises this near the likeliest are the same answer.
 # For the way back: the heights to start from, in spans, and how many steps to take from each.
@@ -55,19 +54,30 @@ def place_click(correlator: Correlator, alignment: Alignment, click: np.ndarray,
         point, fine, close = _look_closely(correlator, level, point, sweep.cell, max(spread, sweep.cell))
         # The close look can sharpen a single answer, but says nothing of others further along the ray.
         spread = math.sqrt(fine * max(spread, fine)) if mass > RADIUS_HOLDS else max(spread, fine)
-    nearest = np.sort(np.linalg.norm(alignment.matches[:, 0] - click, axis=1))[:NEAREST_MATCHES]
     measures = {
         "mass": float(mass),
         "wall": wall,
         "evidence": float(mode @ belief.evidence),
         "close": close,
-        "remote": float(nearest.mean() / pose.camera.size[0]) if len(nearest) else 1.0,
+        "support": _support(alignment, click, config.support_widths * pose.camera.size[0]),
+        "enclosed": float(_is_enclosed(alignment, click)),
         "raised": abs(rise) * sweep.cell / span,
         "doubt": float(np.hypot(*doubt)),
         "cell": sweep.cell,
     }
     spread = math.hypot(spread, sweep.cell * (wall + 1) / STRIDE)
     return PlacedClick(point, _through(level, click, point), height, spread, wall >= 0.5, measures)
+
+
+def _support(alignment: Alignment, click: np.ndarray, reach: float) -> float:
+    """The share of the blocks around the click that agree."""
+    nearness = np.exp(-np.square(alignment.blocks.pixels - click).sum(1) / (2 * reach**2))
+    return float(nearness @ alignment.agrees / (nearness.sum() + 1))
+
+
+def _is_enclosed(alignment: Alignment, click: np.ndarray) -> bool:
+    pixels = alignment.matches[:, 0].astype(np.float32)
+    return len(pixels) > 2 and cv2.pointPolygonTest(cv2.convexHull(pixels), tuple(click), measureDist=False) > 0
 
 
 def _height_at(camera: Camera, on_ground: np.ndarray, place: np.ndarray, ground: float) -> float:
@@ -97,7 +107,10 @@ def _look_closely(
     likeness, evidence = (
         np.tensordot(weights, values.numpy()) for values in (compared.cosines, shift_log_odds(compared.cosines))
     )
-    steps, to_shift = np.arange(-config.close_reach_cells, config.close_reach_cells + 1), STRIDE * frame.to_plane[:2, :2]
+    steps, to_shift = (
+        np.arange(-config.close_reach_cells, config.close_reach_cells + 1),
+        STRIDE * frame.to_plane[:2, :2],
+    )
     shifts = np.dstack(np.meshgrid(steps, steps)) @ to_shift.T
     prior = student(np.square(shifts).sum(-1) / (config.close_doubt * min(doubt, 2 * cell)) ** 2, config.freedom)
     belief = config.evidence_weight * evidence + np.log(prior)
@@ -112,7 +125,7 @@ def find_pixel(correlator: Correlator, alignment: Alignment, place: np.ndarray) 
     camera, finest = pose.camera, correlator.finest_pixel(pose.span)
     misses = {}  # By the pixel that was tried.
     for spans in HEIGHT_STARTS if correlator.reference.contains(place) else ():
-        pixel = camera.to_pixels(lift(place, pose.ground) + (0, 0, spans * pose.span))
+        pixel = camera.to_pixels(np.append(place, pose.ground.heights(place) + spans * pose.span))
         for _ in range(STEPS_BACK):
             if not camera.shows(pixel, margin) or np.isnan(on_ground := pose.to_world(pixel)).any():
                 break

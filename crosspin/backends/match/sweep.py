@@ -68,7 +68,7 @@ def sweep_ray(correlator: Correlator, pose: Pose, on_ground: np.ndarray) -> Swee
     config, camera = correlator.config, pose.camera
     span, height = span_at(camera, on_ground), camera.position[2] - on_ground[2]
     arm, place = complex(*(on_ground[:2] - camera.position[:2])) + 1e-9, complex(*on_ground[:2])
-    # Lengths along the arm are `scale` times their own at the click, for the lowest and the highest that a thing may be.
+    # The arm is `scales` times as long for the lowest and the highest that a thing may be.
     highest = min(config.highest_spans * span / height, config.highest_share)
     scales = np.array([1 + min(config.lowest_spans * span / height, config.lowest_share), 1 - highest])
     swept = abs(arm) * math.log(scales[0] / scales[1])
@@ -79,7 +79,9 @@ def sweep_ray(correlator: Correlator, pose: Pose, on_ground: np.ndarray) -> Swee
         return -np.log1p((np.asarray(scale) - 1) * abs(arm) / radius) * radius / pixel / STRIDE
 
     below, above = np.ceil(np.abs(rise_for(scales))).astype(int) + config.sweep_sideways_cells
-    half = np.array([config.sweep_half_width_cells, int(np.clip(above // 2, *config.sweep_half_rows))])
+    half = np.array(
+        [config.sweep_half_width_cells, int(np.clip(above // 2, config.least_half_rows, config.most_half_rows))]
+    )
     size, arm = (2 * half + 1) * STRIDE, arm * radius / abs(arm)
     strip = Strip(place - arm, arm, pixel, size / 2, size)
     before = STRIDE * np.array([config.sweep_sideways_cells, below])
@@ -90,10 +92,12 @@ def sweep_ray(correlator: Correlator, pose: Pose, on_ground: np.ndarray) -> Swee
     compared = correlator.correlate(picture, mapped, valid, covered)
     cosines = compared.cosines  # (rows, columns, rises, shifts sideways)
     on_map = whole_cells_of(valid).unfold(0, cosines.shape[2], 1).unfold(1, cosines.shape[3], 1)
-    # Where the map has no data, a cell is as likely as by chance. It must not be drawn to what little there is.
+    # Where the map has no data a cell is as likely as by chance, so that it is not drawn to what little there is.
     chances = (SHARPNESS * cosines).where(on_map, -SHARPNESS).flatten(2).softmax(2).view_as(cosines)
     odds = (chances * on_map.sum((2, 3), keepdim=True)).where(on_map, 1)
-    nearness = torch.exp(-((torch.arange(size[0] // STRIDE) - half[0]) ** 2) / (2 * config.sweep_neighbourhood_cells**2))
+    nearness = torch.exp(
+        -((torch.arange(size[0] // STRIDE) - half[0]) ** 2) / (2 * config.sweep_neighbourhood_cells**2)
+    )
     nearness = compared.usable * nearness / nearness.sum()
     evidence = torch.einsum("rc,rcds->rds", nearness * (-compared.walls).sigmoid(), robust_log_odds_(odds))
     walls = (nearness**3 * compared.walls).sum(1) / (nearness**3).sum(1).clamp_min(1e-9)

@@ -10,12 +10,11 @@ from operator import attrgetter
 import cv2
 import numpy as np
 
+from crosspin.backends.match.adjust import student
 from crosspin.backends.match.align import Alignment
 from crosspin.backends.match.correlation import Correlator, find_peaks
-from crosspin.backends.match.frames import frame_around, to_ground
+from crosspin.backends.match.frames import frame_around, span_at, to_ground
 from crosspin.backends.match.refine import PlacedClick
-from crosspin.backends.match.adjust import student
-from crosspin.backends.match.frames import span_at
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply, bounds
 from crosspin.nets.refiner import SHARPNESS, STRIDE
@@ -40,7 +39,9 @@ def place_polygon(
     side = max(np.sqrt(extent.prod()), extent.max() / 2)
     pixel = max(side / config.trace_side, correlator.finest_pixel(span := span_at(camera, np.append(on_plane, 0))))
     misfit = math.hypot(alignment.misfit, STRIDE * pixel / 2)
-    relief = math.hypot(misfit, config.relief_spans * span * math.dist(on_plane, camera.position[:2]) / camera.position[2])
+    relief = math.hypot(
+        misfit, config.relief_spans * span * math.dist(on_plane, camera.position[:2]) / camera.position[2]
+    )
 
     def lowered(log_scale: float) -> Camera:
         """So that the level at which the shape has this size is its ground."""

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 
 from crosspin.backends.answer import Answer
 from crosspin.backends.match.candidates import Candidate
 from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.correlation import Correlator
-from crosspin.backends.match.frames import to_ground
-from crosspin.backends.match.refine import place_click
+from crosspin.backends.match.frames import reach_of
+from crosspin.backends.match.refine import PlacedClick, place_click
+from crosspin.backends.window import side_m
 from crosspin.geo.camera import Camera
 from crosspin.nets.calibration import Calibration
 
@@ -20,93 +21,125 @@ UNCALIBRATED = 0.5
 
 
 def judge_photo(calibration: Calibration, correlator: Correlator, candidates: list[Candidate]) -> Answer | None:
-    """The verdict on the best pose, as on a click in the photo's middle; None if it is no better than chance."""
-    alignment = candidates[0].alignment
-    probe = correlator.photo.size / 2
-    if not correlator.reference.contains(alignment.camera.target) and len(alignment.matches):
-        probe = np.median(alignment.matches[:, 0], axis=0)
-    answer = next(judge(calibration, correlator, candidates, probe, may_register=True))
-    if not answer.registered and (answer.point is None or not answer.plausible):
+    """The verdict on the best pose, as on a click amid its matches; None if it is no better than chance."""
+    alignment, config = candidates[0].alignment, correlator.config
+    probe = np.median(alignment.matches[:, 0] if alignment.agrees.any() else alignment.blocks.pixels, axis=0)
+    answer = _judge_pose(calibration, config, candidates, 0, probe)
+    if not (answer.registered or answer.plausible):
         return None
-    whole = replace(answer, point=None, radius=None)
-    return replace(whole, status="verified", notes=()) if answer.registered else whole
+    return replace(answer, status="verified", notes=()) if answer.registered else answer
 
 
 def judge(
     calibration: Calibration, correlator: Correlator, candidates: list[Candidate], click: np.ndarray, may_register: bool
-) -> Iterator[Answer]:
+) -> Iterator[tuple[Answer, PlacedClick | None]]:
     """An answer for each candidate, computed only when asked for."""
-    config, places = correlator.config, [to_ground(candidate.alignment.camera, click) for candidate in candidates]
-    for candidate, place in zip(candidates, places, strict=True):
-        chance = UNCALIBRATED
-        if "pose" in calibration.claims:
-            # A pose competes with the photo being on no part of the map, and with poses that put the click elsewhere.
-            same = config.same_place_spans * candidate.alignment.camera.span
-            rivals = [
-                other
-                for other, there in zip(candidates, places, strict=True)
-                if other is not candidate and not math.dist(place, there) <= same
-            ]
-            logits = [calibration.logit("pose", {"score": pose.score}) for pose in (candidate, *rivals)]
-            chance = float(softmax([*logits, 0])[0])
-        registered = may_register and _registers(candidate, chance, config)
-        yield _answer(calibration, correlator, candidate, chance, registered, place)
+    for index, candidate in enumerate(candidates):
+        whole = _judge_pose(calibration, correlator.config, candidates, index, click, may_register)
+        yield _judge_click(calibration, correlator, candidate, whole, click)
 
 
-def is_near_enough(camera: Camera, places: np.ndarray, spans: float) -> bool:
-    """To its target. A place that is NaN, being above the horizon, is not."""
-    return bool((np.linalg.norm(places - camera.target, axis=-1) <= spans * camera.span).all())
+def is_near_enough(camera: Camera, places: np.ndarray, heights: float) -> bool:
+    """To the point below it. A place that is NaN, being above the horizon, is not."""
+    return bool((np.linalg.norm(places - camera.position[:2], axis=-1) <= reach_of(camera, heights)).all())
 
 
-def _registers(candidate: Candidate, chance: float, config: MatchConfig) -> bool:
-    return chance >= config.registered_probability and candidate.alignment.agreement >= config.registered_agreement
-
-
-def _answer(
+def _judge_pose(
     calibration: Calibration,
-    correlator: Correlator,
-    candidate: Candidate,
-    chance: float,
-    registered: bool,
-    on_plane: np.ndarray,
+    config: MatchConfig,
+    candidates: list[Candidate],
+    index: int,
+    click: np.ndarray,
+    may_register: bool = True,
 ) -> Answer:
-    camera, config = candidate.alignment.camera, correlator.config
-    unplaced = Answer("not_found", "match", registered=registered, viewpoint=candidate.viewpoint)
-    if not is_near_enough(camera, on_plane, config.horizon_spans):
-        return replace(unplaced, notes=("The click is on the sky or the far horizon.",))
-    placement = place_click(correlator, candidate.alignment, on_plane)
-    if not correlator.reference.contains(placement.point):
-        return replace(unplaced, notes=("The photo matches this map, but the clicked place is beyond the map's edge.",))
-
-    measures = candidate.measures | {
-        "score": candidate.score,
-        "agreement": candidate.alignment.agreement,
-        "spread": placement.spread,
-        "looseness": math.log(placement.spread / camera.span),
-    }
-    calibrated = calibration.probability("answer", measures)
-    confidence = chance if calibrated is None else min(chance, calibrated)
-    # With a pose that may be altogether wrong, no circle would hold 90% of the errors.
-    radius = calibration.radius(placement.spread) if chance >= config.verified_confidence else None
-    scaled = correlator.reference.metres_per_pixel
-    tight = config.verified_radius_m if scaled else config.verified_radius_spans * camera.span
-    verified = registered and radius is not None and radius <= tight and confidence >= config.verified_confidence
-    alone = calibration.probability("pose", measures) or UNCALIBRATED
+    """A pose competes with the photo being on no part of the map, and with poses that put the click elsewhere."""
+    candidate, chance, alone = candidates[index], UNCALIBRATED, UNCALIBRATED
+    alignment, places = candidate.alignment, [one.alignment.pose.to_world(click)[:2] for one in candidates]
+    rivals = [
+        other
+        for other, there in zip(candidates, places, strict=True)
+        if other is not candidate
+        and not math.dist(places[index], there) <= config.same_place_spans * alignment.pose.span
+    ]
+    repeated = alignment.fit.against_gps and any(_agrees(other, config) for other in rivals)
+    if "pose" in calibration.claims:
+        logits = [_logit(calibration, one, config) for one in (candidate, *rivals)]
+        chance, alone = float(softmax([*logits, 0])[0]), float(expit(logits[0]))
+        # Where the scene repeats, it surely does so where the GPS says too.
+        chance *= config.false_gps if repeated else 1
+    registered = may_register and chance >= config.registered_probability and _agrees(candidate, config)
     ambiguous = chance < config.registered_probability <= alone
-    if registered:
-        note = "The photo matches this map, but not closely at the click."
+    if repeated:
+        note = "This scene repeats itself, and the photo's GPS or given position is somewhere else."
     else:
         note = "More than one place on this map looks like the photo." if ambiguous else "The match is not confirmed."
     return Answer(
-        "verified" if verified else "guess",
+        "guess",
         "match",
-        placement.point,
-        radius=radius,
-        confidence=confidence,
-        notes=() if verified else (note,),
+        confidence=chance,
+        notes=() if registered else (note,),
         viewpoint=candidate.viewpoint,
         registered=registered,
         ambiguous=ambiguous,
         plausible=alone >= calibration.floor,
-        measures=measures,
+        measures=candidate.measures | {"score": candidate.score},
     )
+
+
+def _agrees(candidate: Candidate, config: MatchConfig) -> bool:
+    return candidate.alignment.agreement >= config.registered_agreement
+
+
+def _logit(calibration: Calibration, candidate: Candidate, config: MatchConfig) -> float:
+    """Two look-alikes both match well, and which matches better is then largely luck. Their GPS counts in full."""
+    by_gps = config.score_weights["gps"] * candidate.measures["gps"]
+    seen, whole = (calibration.logit("pose", {"score": candidate.score - less}) for less in (by_gps, 0))
+    return whole - (1 - config.rival_doubt) * max(seen - float(logit(config.registered_probability)), 0)
+
+
+def _judge_click(
+    calibration: Calibration, correlator: Correlator, candidate: Candidate, whole: Answer, click: np.ndarray
+) -> tuple[Answer, PlacedClick | None]:
+    pose, config, reference = candidate.alignment.pose, correlator.config, correlator.reference
+    unplaced, on_ground = replace(whole, status="not_found", confidence=None, measures={}), pose.to_world(click)
+    if not is_near_enough(pose.camera, on_ground[:2], config.horizon_heights):
+        return replace(unplaced, notes=("The click is on the sky or the far horizon.",)), None
+    placed = place_click(correlator, candidate.alignment, click, on_ground)
+    if not reference.contains(placed.point):
+        return replace(
+            unplaced, notes=("The photo matches this map, but the clicked place is beyond the map's edge.",)
+        ), None
+
+    measures = (
+        whole.measures
+        | placed.measures
+        | {
+            "spread": placed.spread,
+            "looseness": math.log(placed.spread / pose.span),
+            "log_spread": math.log(side_m(reference, np.full(2, placed.spread))),
+        }
+    )
+    chance, given_pose = whole.confidence or 0, calibration.probability("answer", measures)
+    confidence = chance if given_pose is None else chance * given_pose
+    # With a pose that may be altogether wrong, no circle would hold 90% of the errors.
+    radius = calibration.radius(placed.spread) if chance >= config.verified_confidence and not whole.ambiguous else None
+    tight = config.verified_radius_m if reference.metres_per_pixel else config.verified_radius_spans * pose.span
+    sure = radius is not None and radius <= tight and confidence >= config.verified_confidence
+    verified = whole.registered and sure and _is_supported(placed, config)
+    notes = (
+        whole.notes
+        if verified or not whole.registered
+        else ("The photo matches this map, but not closely at the click.",)
+    )
+    if placed.on_wall:
+        notes += ("The click seems to be on a wall, so this is its foot.",)
+    answer = replace(whole, point=placed.point, radius=radius, confidence=confidence, notes=notes, measures=measures)
+    return replace(answer, status="verified") if verified else answer, placed
+
+
+def _is_supported(placed: PlacedClick, config: MatchConfig) -> bool:
+    """By the map at the click itself, or by its lying amid ground that matched, as an open field or a car does."""
+    measures = placed.measures
+    if measures["support"] < config.least_support:
+        return False
+    return min(measures["evidence"], measures["close"]) >= config.click_evidence or bool(measures["enclosed"])

@@ -42,7 +42,10 @@ def draw_aligned_pair(sources: list[Source], random: np.random.Generator, stride
 
     middles = np.s_[stride // 2 :: stride, stride // 2 :: stride]
     places = (sight.points[middles] + sight.points[stride // 2 - 1 :: stride, stride // 2 - 1 :: stride]) / 2
-    matches, walls = apply(from_reference, places[..., :2]), resize(np.float32(sight.on_wall), (SIDE // stride,) * 2)
+    matches, walls = (
+        apply(from_reference, places[..., :2]),
+        resize(sight.on_wall.astype(np.float32), (SIDE // stride,) * 2),
+    )
     matches[~(np.abs(matches - SIDE / 2) < SIDE / 2).all(-1) | (walls > 0.5)] = np.nan
     photo = _foreshortened(sight.picture, np.linalg.inv(to_canvas / to_canvas[2, 2])[:2, :2] @ back, tilt, random)
     photo = vary_appearance(photo, random, 1.2 if same_date else 0.8)
@@ -69,7 +72,7 @@ def _draw_place(sources: list[Source], random: np.random.Generator) -> tuple[np.
         heights_m = blobs(new, metres_per_pixel, random)
     else:  # Often taller than the real ones.
         heights_m = cv2.resize(site.heights_m[crop], size, interpolation=cv2.INTER_NEAREST_EXACT) * random.uniform(1, 4)
-    canopy = resize(np.float32(site.canopy[crop]), size) > 0.5
+    canopy = resize(site.canopy[crop].astype(np.float32), size) > 0.5
     buildings = np.minimum(heights_m / metres_per_pixel, SIDE / 2).astype(np.float32)
     trees = crowns(canopy, metres_per_pixel, random)
     landscape = Landscape(new, metres_per_pixel, np.zeros(size, np.float32), buildings, trees)

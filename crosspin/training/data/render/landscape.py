@@ -52,7 +52,7 @@ def look(landscape: Landscape, origin: np.ndarray, rays: np.ndarray, random: np.
         facing /= np.linalg.norm(facing, axis=1, keepdims=True) + 1e-9
         along = np.where(np.abs(facing[:, 0]) > np.abs(facing[:, 1]), *places[on_wall].T[::-1])
         metres = np.stack([along, (points[..., 2] - ground)[on_wall], building[on_wall]]) * landscape.metres_per_pixel
-        picture[on_wall] = _facades(*metres, facing, random)
+        picture[on_wall] = _facades(metres, facing, random)
     return Sight(picture, points, on_wall)
 
 
@@ -96,10 +96,9 @@ def _samples(wanted: float) -> int:
     return int(np.clip(wanted, 8, MOST_SAMPLES))
 
 
-def _facades(
-    along: np.ndarray, up: np.ndarray, top: np.ndarray, facing: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    """Buildings of one height share a style. Lengths are in metres."""
+def _facades(metres: np.ndarray, facing: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Buildings of one height share a style."""
+    along, up, top = metres
     styles = (top * 7).astype(int) % FACADES
     colours = np.array(paint.WALLS)[random.choice([0, 1, 2, 2, 3, 3, 3, 4, 4, 5, 6], FACADES)]
     colours = (colours * random.uniform(0.75, 1.1, (FACADES, 1)) + random.normal(0, 6, (FACADES, 3)))[styles]
