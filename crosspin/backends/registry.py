@@ -44,8 +44,7 @@ class Backends:
             case "match":
                 return Matcher(partial(part, "aerial"), partial(part, "ground"))
             case "aerial":
-                box_head = weights("box_head") if self._outlines else None
-                return AerialMatcher(weights("match"), weights("relief"), box_head, self._device)
+                return AerialMatcher(weights, self._device, self._outlines)
             case "ground":
                 return GroundMatcher(weights("reader"), weights("refiner"), self._device, self._outlines)
             case _:

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections import defaultdict
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -21,13 +22,16 @@ from crosspin.locator import Locator
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from crosspin.nets.spec import Spec
+from crosspin.training.data.flight_cases import render_flights
 from crosspin.training.data.imagery import Source
 from crosspin.training.data.labelling import label_sites
 from crosspin.training.data.rendered_cases import render_cases, render_ground_cases
 from crosspin.training.data.street_scenes import has_streets
 
 SEED = 1
-POSE_RIGHT_WITHIN_M = 25
+SCENES_PER_FLIGHT = 4  # The matcher gets so many times fewer of each kind, as a flight has more clicks.
+POSE_RIGHT_WITHIN_M = 15
+CLICK_MEASURES = ("log_spread", "mass", "evidence", "close", "support", "agreement")
 RADIUS_COVERS = 0.9
 WEIGHT_DOUBT = 0.2  # The standard deviation of the logarithm of a score weight, before the cases are seen.
 
@@ -36,7 +40,7 @@ def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None
     """Store the calibration in the checkpoint, whose weights stay as they are."""
     checkpoint = load_checkpoint(path)
     spec = checkpoint.spec
-    if spec.origin != "crosspin" or spec.network in ("refiner", "relief", "box_head"):
+    if spec.origin != "crosspin" or spec.network in ("refiner", "relief", "profile", "box_head"):
         raise CheckpointError(
             f"{path.name} cannot be calibrated: it makes no claim by itself, or is not Crosspin's own file."
         )
@@ -45,7 +49,11 @@ def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None
         save_checkpoint(folder / "raw.safetensors", replace(spec, calibration=Calibration()), checkpoint.network)
         locator = Locator(checkpoint=folder / "raw.safetensors", device=device, outlines=spec.network == "reader")
         label_sites([site for source in sources for site in source.sites], cache or folder, locator.device)
-        cases = render_cases(sources, scenes, folder, SEED) if "drone" in views and spec.network != "reader" else []
+        cases = (
+            render_flights(sources, -(-scenes // SCENES_PER_FLIGHT), folder, SEED) if spec.network == "match" else []
+        )
+        if "drone" in views and spec.network != "reader":
+            cases += render_cases(sources, scenes // (SCENES_PER_FLIGHT if cases else 1) or 1, folder, SEED)
         if "ground" in views and any(map(has_streets, sources)):
             hinted, blind = (render_ground_cases(sources, scenes, folder, SEED, given) for given in (True, False))
             cases += blind if spec.network in NETWORKS else hinted + blind[::2]
@@ -74,22 +82,27 @@ def fit_calibration(checkpoint: Checkpoint, outcomes: list[Outcome]) -> Spec:
 
 def _fit_matcher(config: MatchConfig, outcomes: list[Outcome]) -> tuple[MatchConfig, Calibration]:
     """All that decides `verified`: the score's weights, the least agreement, the probabilities and the radius."""
-    weights = _fit_score_weights(outcomes)
+    by_photo: dict[tuple[Path, Path], list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        by_photo[outcome.case.photo, outcome.case.reference].append(outcome)
+    # A look-alike matches as well as the real thing. Its rivals tell it apart, and its score cannot.
+    photos = [clicks for clicks in by_photo.values() if not any(one.location.measures["repeated"] for one in clicks)]
+    # A pose is right if any click is: the others may be on towers, or on an inset.
+    poses = [min(clicks, key=_error_m) for clicks in photos]
+    weights = _fit_score_weights(poses)
+    poses = [_rescored(outcome, weights) for outcome in poses]
     # Only a wrong map shows what chance gives: a wrong pose on the right one has often matched a changed part.
-    by_chance = (outcome.location.measures["agreement"] for outcome in outcomes if outcome.case.absent)
+    by_chance = (outcome.location.measures["agreement"] for outcome in poses if outcome.case.absent)
     agreement = round(max(by_chance, default=config.registered_agreement), 3)
 
-    outcomes = [_rescored(outcome, weights) for outcome in outcomes]
-    claims = {
-        "pose": _fit_logistic(outcomes, ("score",), POSE_RIGHT_WITHIN_M),
-        "answer": _fit_logistic(outcomes, ("score", "looseness")),
-    }
-    chances = (Calibration(claims).probability("pose", outcome.location.measures) or 0 for outcome in outcomes)
-    sure = [outcome for outcome, chance in zip(outcomes, chances, strict=True) if chance >= RADIUS_COVERS]
-    floor = _floor({"answer": claims["pose"]}, outcomes, MATCHER_FALSE_GUESSES)
-    return replace(config, score_weights=weights, registered_agreement=agreement), Calibration(
-        claims, floor, _radius_per_spread(sure)
-    )
+    claims = {"pose": _fit_logistic(poses, ("score",), POSE_RIGHT_WITHIN_M)}
+    placed = [clicks for clicks, pose in zip(photos, poses, strict=True) if _is_right(pose, POSE_RIGHT_WITHIN_M)]
+    claims["answer"] = _fit_logistic([one for clicks in placed for one in clicks] or outcomes, CLICK_MEASURES)
+    chances = (Calibration(claims).probability("pose", pose.location.measures) or 0 for pose in poses)
+    sure = (clicks for clicks, chance in zip(photos, chances, strict=True) if chance >= RADIUS_COVERS)
+    floor = _floor({"answer": claims["pose"]}, poses, MATCHER_FALSE_GUESSES)
+    radius = _radius_per_spread([one for clicks in sure for one in clicks if not one.case.absent])
+    return replace(config, score_weights=weights, registered_agreement=agreement), Calibration(claims, floor, radius)
 
 
 def _fit_score_weights(outcomes: list[Outcome]) -> dict[str, float]:

@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-STRIDE = 4
+STRIDE, WIDTH = 4, 48
 SHARPNESS = 16.0  # Turns its cosines into the logits that it was trained with.
 
 
@@ -18,7 +18,7 @@ class Refiner(nn.Module):
         super().__init__()
         self.stem = nn.Sequential(_layer(3, 32, halve=True), _layer(32, 32), _layer(32, 64, halve=True))
         self.blocks = nn.ModuleList(_layer(64, 64, dilation=dilation) for dilation in (1, 2, 1))
-        self.out = nn.Conv2d(64, 48, 1)
+        self.out = nn.Conv2d(64, WIDTH, 1)
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(batch, height, width, 3) RGB bytes to (batch, 48, height / 4, width / 4) unit vectors."""

@@ -12,6 +12,7 @@ from crosspin.nets.descriptor import Descriptor, DescriptorConfig
 from crosspin.nets.dinov2 import PATCH
 from crosspin.nets.guided_head import GuidedHead
 from crosspin.nets.on_tokens import Guides, OnTokens
+from crosspin.nets.profile_head import ProfileHead
 from crosspin.nets.refiner import Refiner, ReliefRefiner
 from crosspin.nets.semantic_head import SemanticHead
 
@@ -22,10 +23,11 @@ BACKBONE_TITLES = {
     "convnext-tiny": "ConvNeXt-Tiny and DarkNet-53",
     "swin-tiny": "Swin-T",
 }
-Network = OnTokens | ocgnet.OCGNet | recot.ReCOT | Descriptor | Refiner | SemanticHead | BoxHead
-HEADS: dict[str, type[Refiner | SemanticHead | BoxHead]] = {
+Network = OnTokens | ocgnet.OCGNet | recot.ReCOT | Descriptor | Refiner | ProfileHead | SemanticHead | BoxHead
+HEADS: dict[str, type[Refiner | ProfileHead | SemanticHead | BoxHead]] = {
     "refiner": Refiner,
     "relief": ReliefRefiner,
+    "profile": ProfileHead,
     "reader": SemanticHead,
     "box_head": BoxHead,
 }
@@ -33,7 +35,7 @@ HEADS: dict[str, type[Refiner | SemanticHead | BoxHead]] = {
 
 @dataclass(frozen=True)
 class Spec:
-    network: str  # ocgnet, recot, or the matcher's own: match (its descriptor), relief, refiner, reader and box_head.
+    network: str  # ocgnet, recot, or the matcher's own: match (its descriptor), and those in `HEADS`.
     backbone: str
     config: dict[str, Any] = field(default_factory=dict)
     descriptor: dict[str, Any] = field(default_factory=dict)  # On the frozen backbone only.

@@ -19,21 +19,16 @@ from crosspin.training.samples import Batch
 SHARD_SCENES = 20
 
 
-class CachedFeatures:
-    """Memory-mapped scenes in which backbone tokens, channels last, stand for the pictures.
+class CachedScenes:
+    """Memory-mapped. `identity` must differ wherever `draw` would, so that others are never mistaken for these."""
 
-    `identity` must differ wherever `draw` would, so that features of other pictures are never mistaken for these.
-    """
-
-    def __init__(
-        self, draw: Callable[[int], Scene], count: int, identity: object, cache: Path, device: torch.device
-    ) -> None:
+    def __init__(self, draw: Callable[[int], Batch], count: int, identity: object, cache: Path) -> None:
         folder = cache / fingerprint(identity)
         spans = [range(first, min(first + SHARD_SCENES, count)) for first in range(0, count, SHARD_SCENES)]
         shards = {folder / f"{span.start:06}-{span.stop:06}.safetensors": span for span in spans}
         for shard in tqdm(processes.share(list(shards)), desc="Encoding", unit="shard", disable=None, leave=False):
             if not shard.exists():
-                scenes = [_encode(draw(number), device) for number in shards[shard]]
+                scenes = [draw(number) for number in shards[shard]]
                 write_whole(shard, save(torch.utils.data.default_collate(scenes)))
         processes.wait()
         self._shards = [read_tensors(shard) for shard in shards]
@@ -45,6 +40,15 @@ class CachedFeatures:
     def __getitem__(self, index: int) -> Batch:
         shard, row = divmod(index, SHARD_SCENES)
         return {name: values[row] for name, values in self._shards[shard].items()}
+
+
+class CachedFeatures(CachedScenes):
+    """Scenes in which backbone tokens, channels last, stand for the pictures."""
+
+    def __init__(
+        self, draw: Callable[[int], Scene], count: int, identity: object, cache: Path, device: torch.device
+    ) -> None:
+        super().__init__(lambda number: _encode(draw(number), device), count, identity, cache)
 
 
 def _encode(scene: Scene, device: torch.device) -> Batch:

@@ -18,11 +18,13 @@ from crosspin.training.data.cvogl import has_split, read_cvogl
 from crosspin.training.data.imagery import load_sources
 from crosspin.training.data.labelling import label_sites
 from crosspin.training.loop import Trainer
+from crosspin.training.profiles import Profiles
 from crosspin.training.recipe import SCENES, VALIDATION_SCENES, Recipe
-from crosspin.training.rendered import AlignedPairs, scene_pools
+from crosspin.training.rendered import RENDERER_VERSION, AlignedPairs, describe_pictures, scene_pools
 from crosspin.training.samples import Pool
 from crosspin.training.start import Start, choose_recipe, start_afresh, start_from
 
+SCENES_PER_SHOT = 3  # A flight is slower to render.
 READER_WEIGHTS = {"drone": 0.5, "ground": 0.5, "map": 4}  # It needs drone views only to tell them from the others.
 
 
@@ -64,6 +66,11 @@ class Job:
         if self.network in ("refiner", "relief"):
             pairs = {"train": 100 * counts["train"], "validation": 3 * counts["validation"]}
             trainer.run(*([Pool(AlignedPairs(sources[split], count))] for split, count in pairs.items()))
+            return trainer
+        if self.network == "profile":
+            shots = {split: -(-count // SCENES_PER_SHOT) for split, count in counts.items()}
+            keys = {split: (RENDERER_VERSION, describe_pictures(sources[split])) for split in shots}
+            trainer.run(*([Pool(Profiles(sources[split], shots[split], keys[split], cache))] for split in shots))
             return trainer
         sites = [site for split in sources.values() for source in split for site in source.sites]
         label_sites(list(processes.share(sites)), cache, device)

@@ -11,6 +11,7 @@ from crosspin.nets.descriptor import SHARPNESS, Descriptor
 from crosspin.nets.dinov2 import PATCH
 from crosspin.nets.on_tokens import OnTokens, core_of, locate
 from crosspin.nets.pixels import normalise
+from crosspin.nets.profile_head import ProfileHead
 from crosspin.nets.semantic_head import SemanticHead
 from crosspin.nets.spec import Network
 from crosspin.training.samples import Batch
@@ -22,6 +23,7 @@ HIT_CELLS = 1.5
 # Of the losses on the parts that both networks share. ReCOT's own are sums over six steps, which would drown them.
 SHARED_WEIGHT = {OCGNet: 2.0, ReCOT: 12.0}
 WALL_WEIGHT = 2.0
+RISE_BLUR = 0.45  # Cells.
 Scores = dict[str, Tensor]
 
 
@@ -39,6 +41,8 @@ class Objective(nn.Module):
         if isinstance(network, BoxHead):
             loss, hits = _cell_boxes(network(_as_input(batch["reference"])), batch)
             return {"box_head": loss}, {"box": hits}
+        if isinstance(network, ProfileHead):
+            return _profile(network, batch)
         reference, photos = batch["reference"], batch["photos"]
         if isinstance(network, refiner.Refiner):
             return _align(network, batch)
@@ -60,6 +64,19 @@ def _align(network: refiner.Refiner, batch: Batch) -> tuple[Scores, Scores]:
     places = batch["matches"][:, None] / refiner.STRIDE
     loss, hits = _correspondence(reference, photos, places, refiner.SHARPNESS, rows=1)
     return losses | {"correspondence": loss}, {"point": hits}
+
+
+def _profile(head: ProfileHead, batch: Batch) -> tuple[Scores, Scores]:
+    known = batch["rises"].isfinite()
+    chances = head(*(batch[name].float() for name in ("cues", "seen", "mapped")), batch["inside"])[known]
+    true, on_wall = batch["rises"][known], batch["walls"][known].long()
+    apart = torch.arange(chances.shape[2], device=true.device) - true[:, None]
+    wanted = (-(apart / RISE_BLUR).square().clamp_max(80) / 2).exp() * batch["inside"][known]
+    wanted = wanted / wanted.sum(1, keepdim=True)
+    rises, kinds = chances.logsumexp(1), chances.logsumexp(2)
+    losses = {"rise": -(wanted * rises).sum(), "walls": F.nll_loss(kinds, on_wall, reduction="sum") / 2}
+    hits = (rises.argmax(1) - true).abs() < HIT_CELLS
+    return {name: loss / max(len(true), 1) for name, loss in losses.items()}, {"point": hits, "wall": hits[on_wall > 0]}
 
 
 def _as_input(values: Tensor) -> Tensor:

@@ -32,7 +32,8 @@ PRESETS = {
     "bundled": {
         "match": Recipe(3e-3, 4, 6000),
         "refiner": Recipe(4e-3, 8, 6000, backbone="none"),
-        "relief": Recipe(2.5e-3, 8, 6000, pretrained_rate=1.0, backbone="none"),
+        "relief": Recipe(2.5e-3, 8, 5000, pretrained_rate=1.0, backbone="none"),
+        "profile": Recipe(4e-3, 8, 4000, backbone="none"),
         "reader": Recipe(4e-3, 8, 3000, views=("drone", "ground", "map")),
         "box_head": Recipe(2e-3, 8, 3000),
         "ocgnet": Recipe(2e-3, 4, 4000, pretrained_rate=0.15, config={"width": 192, "anchors": ANCHORS}, **_BOTH),

@@ -25,12 +25,7 @@ def scene_pools(
     sources: list[Source], scenes: int, views: tuple[str, ...], cache: Path, device: torch.device
 ) -> list[Pool]:
     """A scene depends only on the sources, its kind and its number."""
-    pictures = [
-        (source.weight, site.metres_per_pixel, site.metres_per_grey_level, file.name, file.stat().st_size)
-        for source in sources
-        for site in source.sites
-        for file in filter(None, [*site.files, site.buildings_file, site.labels_file])
-    ]
+    pictures = describe_pictures(sources)
 
     def cached(kind: str, count: int) -> CachedFeatures:
         return CachedFeatures(partial(_draw, sources, kind), count, (RENDERER_VERSION, kind, pictures), cache, device)
@@ -42,6 +37,16 @@ def scene_pools(
     if "map" in views and any(map(has_streets, sources)):
         pools.append(Pool(cached("map", scenes), "map"))
     return pools
+
+
+def describe_pictures(sources: list[Source]) -> list[tuple]:
+    """For a cache's key."""
+    return [
+        (source.weight, site.metres_per_pixel, site.metres_per_grey_level, file.name, file.stat().st_size)
+        for source in sources
+        for site in source.sites
+        for file in filter(None, [*site.files, site.buildings_file, site.labels_file])
+    ]
 
 
 def _draw(sources: list[Source], kind: str, number: int) -> Scene:

@@ -134,10 +134,8 @@ class _Problem:
         relief = np.repeat([config.slope_doubt, config.hill_doubt], [2, HILLS**2])
         self.doubts[CAMERA_TERMS:] = relief * (config.terrain_doubt_share if terrain else 1) if fine else HELD
         self.measured, self.measured_doubts = np.zeros(3), np.full(3, np.inf)  # Of the camera's position.
-        self.first, self._base = (
-            np.clip(self.unknowns.first, self.lower, self.upper),
-            self.unknowns.ground.base(matches.places),
-        )
+        self.first, ground = np.clip(self.unknowns.first, self.lower, self.upper), self.unknowns.ground
+        self._base, self._shapes = ground.base(matches.places), ground.shapes(matches.places)
         self._slopes = self.unknowns.slopes(self.first, matches)
 
     def explain(self, missed: np.ndarray, slants: np.ndarray, looseness: float) -> tuple[np.ndarray, ...]:
@@ -190,8 +188,7 @@ class _Problem:
     def _residuals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The matches' misses and slants, and the deviations from each belief; NaN for a camera under the ground."""
         camera = self.unknowns.camera(values)
-        missed, slants = misses(camera, self.matches, self._base)
-        missed += self._slopes.of_misses[..., CAMERA_TERMS:] @ values[CAMERA_TERMS:]
+        missed, slants = misses(camera, self.matches, self._base + self._shapes @ self.unknowns.ground_terms(values))
         beliefs = np.r_[
             (values - self.expected) / self.doubts, (camera.position - self.measured) / self.measured_doubts
         ]

@@ -1,6 +1,7 @@
 """Registering a drone photo: in ever wider windows, and then more closely, until it is found."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -27,6 +28,7 @@ from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.device import fast_dtype
 from crosspin.nets.dinov2 import PATCH
 from crosspin.nets.inference import for_inference
+from crosspin.nets.profile_head import ProfileHead
 from crosspin.nets.refiner import ReliefRefiner
 from crosspin.nets.tiling import blend, tiles
 
@@ -36,16 +38,17 @@ TILE_CELLS, TILE_OVERLAP = 96, 16
 
 
 class AerialMatcher:
-    def __init__(
-        self, checkpoint: Checkpoint, refiner: Checkpoint, box_head: Checkpoint | None, device: torch.device
-    ) -> None:
-        """`box_head` helps to choose outlines; without it there are none."""
-        assert isinstance(checkpoint.network, Descriptor) and isinstance(refiner.network, ReliefRefiner)
-        self.checkpoint, self._device = checkpoint, device
-        self._config = stored_config(MatchConfig, checkpoint)
-        self._descriptor = checkpoint.network.to(device)
-        self._refiner = for_inference(refiner.network, device).to(fast_dtype(device))
-        self._box_head = box_head.network.to(device) if box_head and isinstance(box_head.network, BoxHead) else None
+    def __init__(self, weights: Callable[[str], Checkpoint], device: torch.device, outlines: bool) -> None:
+        """`weights` gives each network by its name."""
+        self.checkpoint, self._device = weights("match"), device
+        descriptor, refiner, profile = self.checkpoint.network, weights("relief").network, weights("profile").network
+        assert isinstance(descriptor, Descriptor) and isinstance(refiner, ReliefRefiner)
+        assert isinstance(profile, ProfileHead)
+        self._config = stored_config(MatchConfig, self.checkpoint)
+        self._descriptor, self._profile = descriptor.to(device), profile.to(device)
+        self._refiner = for_inference(refiner, device).to(fast_dtype(device))
+        box_head = weights("box_head").network if outlines else None
+        self._box_head = box_head.to(device) if isinstance(box_head, BoxHead) else None
 
     def register(self, task: Task) -> AerialFit:
         fits, windows = [], search_windows(task)
@@ -80,7 +83,7 @@ class AerialMatcher:
     def _fit(self, task: Task, window: Window) -> AerialFit:
         described = window.once(self, lambda: self._describe(window))
         pair = task.once(self, window, lambda: self._prepare(task, window, described))
-        correlator = Correlator(self._refiner, task.reference, pair.photo, self._config)
+        correlator = Correlator(self._refiner, task.reference, pair.photo, self._config, self._profile)
         return AerialFit(pair, correlator, self.checkpoint.spec.calibration, window, window, self._box_head)
 
     def _describe(self, window: Window) -> DescribedMap:

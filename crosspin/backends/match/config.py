@@ -123,21 +123,21 @@ class MatchConfig:
 
     # The profile along that ray.
     doubt_factor: float = 1.5  # The fit is surer of itself than it should be.
-    ray_sideways_cells: float = 0.7
+    ray_sideways_cells: float = 0.5
     ray_sideways_per_rise: float = 0.06
     ray_ground_cells: float = 0.8
-    ray_ground_share: float = 0.5
+    ray_ground_share: float = 0.7
     rise_freedom: float = 2
-    sunk_odds: float = 0.3
+    sunk_odds: float = 0.2
     row_sharpness: float = 1.5
     row_weight: float = 0.7  # Neighbouring rows are far from independent.
     prior_per_row: float = 0.04
-    slope_odds: float = 0.12
-    drop_odds: float = 0.12
+    slope_odds: float = 0.1
+    drop_odds: float = 0.18
     jump_odds: float = 0.03
     wall_starts: float = 0.05
     wall_ends: float = 0.2
-    usual_wall_log_odds: float = -1.5
+    usual_wall_log_odds: float = -3
     least_wall_log_odds: float = -3  # From the usual, as is the most.
     most_wall_log_odds: float = 4
     wall_weight: float = 0.5

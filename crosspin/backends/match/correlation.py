@@ -14,6 +14,7 @@ from crosspin.geo.camera import Camera
 from crosspin.geo.surface import GROUND, Surface
 from crosspin.maps.reference import Reference
 from crosspin.nets.odds import robust_log_odds_
+from crosspin.nets.profile_head import ProfileHead
 from crosspin.nets.refiner import SHARPNESS, STRIDE, ReliefRefiner
 
 WHOLE_CELL = 0.9  # The share of a cell that both pictures must cover.
@@ -26,6 +27,8 @@ class Comparison:
     cosines: Tensor  # (rows, columns, shifts down, shifts across)
     usable: Tensor  # Both pictures have data there.
     walls: Tensor  # Log-odds.
+    seen: Tensor  # (rows, columns, width) descriptors, and the same of the larger map.
+    mapped: Tensor
 
     @property
     def weights(self) -> Tensor:
@@ -39,6 +42,7 @@ class Correlator:
     reference: Reference
     photo: Pyramid
     config: MatchConfig
+    profile: ProfileHead | None = None  # Needed only to place clicks.
 
     def finest_pixel(self, span: float) -> float:
         """The smallest pixel at which both pictures still have something to show, where the view is this wide."""
@@ -64,7 +68,7 @@ class Correlator:
         # (rows, columns, shifts, map columns): each cell keeps only the band of map columns around its own.
         strides = by_row.stride()
         cosines = by_row.as_strided((rows, columns, downs, acrosses), (strides[0], strides[1] + 1, strides[2], 1))
-        return Comparison(cosines.cpu(), whole_cells_of(usable), walls[0].cpu())
+        return Comparison(cosines.cpu(), whole_cells_of(usable), walls[0].cpu(), seen, there)
 
 
 def whole_cells_of(mask: np.ndarray) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from crosspin.geo.surface import GROUND, HeightGrid, Surface
 X, Y, ZOOM, HEADING, TILT, ROLL, LOG_FOV, BEND = range(8)
 USUAL_STEPS = np.array([0.05, 0.05, 0.05, 3, 10, 10, 0.5, 0.1])
 CAMERA_TERMS, SLOPE_STEP = len(USUAL_STEPS), 1e-4
+STEEPEST_DEG = 70
 LEAST_DIP = 0.04  # The tangent of a ray's angle below the horizon, at the least.
 
 
@@ -105,22 +107,29 @@ class Unknowns:
         return replace(camera, position=tuple(aim - sight * self._span * math.exp(zoom) / camera.size[0]))
 
     def pose(self, values: np.ndarray) -> Pose:
-        return Pose(self.camera(values), replace(self.ground, terms=values[CAMERA_TERMS:]))
+        return Pose(self.camera(values), replace(self.ground, terms=self.ground_terms(values)))
+
+    def ground_terms(self, values: np.ndarray) -> np.ndarray:
+        """The unknowns are the hills' parallax. Were they heights, a wider lens would always fit with lower ones."""
+        tilt = math.tan(math.radians(min(abs(self._start.tilt_deg), STEEPEST_DEG)))
+        first, now = (
+            math.hypot(tilt, self._corner(fov) / 2) for fov in (self._start.fov_deg, math.exp(values[LOG_FOV]))
+        )
+        return values[CAMERA_TERMS:] * first / now
 
     def slopes(self, values: np.ndarray, matches: Matches) -> Slopes:
-        """What the hills explain is held fixed as the camera changes.
-
-        Otherwise a wider lens would always look better, since it explains the same with lower hills.
-        """
-        steps, heights = SLOPE_STEP * USUAL_STEPS, self.ground.base(matches.places)
-        cameras = [self.camera(values[:CAMERA_TERMS] + step) for step in (0, *np.diag(steps))]
-        missed, slants = zip(*(misses(camera, matches, heights) for camera in cameras), strict=True)
+        steps = SLOPE_STEP * USUAL_STEPS
+        base, shapes = self.ground.base(matches.places), self.ground.shapes(matches.places)
+        nudged = [values, *(values + np.eye(CAMERA_TERMS, len(values)) * steps[:, None])]
+        cameras = [self.camera(each) for each in nudged]
+        heights = (base + shapes @ self.ground_terms(each) for each in nudged)
+        missed, slants = zip(*map(misses, cameras, repeat(matches), heights), strict=True)
         of_misses, of_position = np.zeros((len(matches), 2, len(values))), np.zeros((3, len(values)))
         of_misses[..., :CAMERA_TERMS] = (np.stack(missed[1:], -1) - missed[0][..., None]) / steps
-        of_misses[:, 1, CAMERA_TERMS:] = self.ground.shapes(matches.places) * slants[0][:, None]
-        of_position[:, :CAMERA_TERMS] = (
-            np.subtract([one.position for one in cameras[1:]], cameras[0].position).T / steps
-        )
+        unit_terms = self.ground_terms(np.r_[values[:CAMERA_TERMS], np.ones(TERMS)])
+        of_misses[:, 1, CAMERA_TERMS:] = shapes * unit_terms * slants[0][:, None]
+        moves = np.subtract([camera.position for camera in cameras[1:]], cameras[0].position)
+        of_position[:, :CAMERA_TERMS] = moves.T / steps
         return Slopes(values, of_misses, of_position)
 
     def _corner(self, fov_deg: float) -> float:

@@ -2,15 +2,22 @@
 
 Going outwards from the camera, a surface keeps its height, or a wall climbs while its place stays the same, or the
 view drops from an edge to something lower. So a wall, which no map shows, takes its place from its foot and its roof.
+A small trained head then corrects the model's chances.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+import torch
+from torch import Tensor
 
 from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.sweep import Sweep
+from crosspin.nets.profile_head import LOG_CHANCE_SCALE, ProfileHead
+
+LEAST_CHANCE = 1e-5
+DESCRIPTOR_GAIN = 4  # They are unit vectors, so each term is small.
 
 
 @dataclass(frozen=True)
@@ -23,36 +30,69 @@ class Belief:
     evidence: np.ndarray  # (rises,): of the click's own surroundings, whatever the rest of the profile says.
 
 
-def believe(sweep: Sweep, doubt: np.ndarray, config: MatchConfig) -> Belief:
-    """`doubt` is that of the ray and of the ground, sideways and outwards, in cells."""
-    rises, count = sweep.rises, len(sweep.rises)
-    # The further a thing is raised, the more an error in the ray's direction, or the map's own lean, moves it aside.
-    aside = np.hypot(np.hypot(doubt[0], config.ray_sideways_cells), config.ray_sideways_per_rise * rises)
-    sideways = _student(sweep.sideways / aside[:, None], config.freedom)
-    sideways = np.log(sideways / sideways.sum(1, keepdims=True)) + config.row_sharpness * sweep.evidence
-    evidence = logsumexp(sideways, axis=2) / config.row_sharpness  # (rows, rises)
+class Cues(NamedTuple):
+    grid: Tensor
+    seen: Tensor
+    mapped: Tensor
+    sideways: np.ndarray  # (rows, rises, shifts): the chance of each.
+    evidence: np.ndarray  # (rows, rises)
 
-    ground = _student(rises / np.hypot(doubt[1], config.ray_ground_cells), config.freedom)
+
+def believe(head: ProfileHead, sweep: Sweep, doubt: np.ndarray, config: MatchConfig) -> Belief:
+    """`doubt` is that of the ray and of the ground, sideways and outwards."""
+    cues, device = cues_of(sweep, doubt, config), sweep.seen.device
+    inside = torch.ones(cues.grid.shape[1:], dtype=torch.bool)
+    chances = head(*(values[None].to(device) for values in (*cues[:3], inside)))[0, sweep.click_row].exp().cpu().numpy()
+    near = np.exp(-((np.arange(len(cues.evidence)) - sweep.click_row) ** 2) / (2 * config.sweep_neighbourhood_cells**2))
+    near /= near.sum()
+    shifts = np.exp(np.tensordot(near, np.log(cues.sideways), 1))
+    return Belief(chances[0], chances[1], shifts / shifts.sum(1, keepdims=True), near @ cues.evidence)
+
+
+def cues_of(sweep: Sweep, doubt: np.ndarray, config: MatchConfig) -> Cues:
+    """What `ProfileHead` reads."""
+    rises, (aside, outwards) = sweep.rises, config.doubt_factor * doubt / sweep.cell
+    # The further a thing is raised, the more an error in the ray's direction, or the map's own lean, moves it aside.
+    spreads = np.hypot(np.hypot(aside, config.ray_sideways_cells), config.ray_sideways_per_rise * rises)
+    expected = _student(sweep.sideways / spreads[:, None], config.freedom)
+    odds = expected / expected.sum(1, keepdims=True) * np.exp(config.row_sharpness * sweep.evidence)
+    evidence, sideways = np.log(odds.sum(2)) / config.row_sharpness, odds / odds.sum(2, keepdims=True)
+
+    ground = _student(rises / np.hypot(outwards, config.ray_ground_cells), config.freedom)
     raised = _student(rises / (sweep.usual_rise + 1), config.rise_freedom) * np.where(rises < 0, config.sunk_odds, 1)
     prior = config.ray_ground_share * ground / ground.sum() + (1 - config.ray_ground_share) * raised / raised.sum()
-    walls = config.wall_weight * np.clip(
-        sweep.walls - config.usual_wall_log_odds, config.least_wall_log_odds, config.most_wall_log_odds
+    walls = sweep.walls - config.usual_wall_log_odds
+    layers = (
+        *np.log(_marginals(evidence, walls, rises, prior, config) + LEAST_CHANCE) / LOG_CHANCE_SCALE,
+        np.log(prior) / LOG_CHANCE_SCALE,
+        evidence,
+        *(sweep.parts * sideways).sum(3),
+        walls[:, None] / 2,
+        sweep.shown[:, None],
+        sweep.on_map,
+        np.arcsinh(rises / (sweep.usual_rise + 1)),
+        np.log1p(sweep.usual_rise),
+        np.log1p(outwards),
+        np.abs(sideways @ sweep.sideways),
     )
+    grid = torch.from_numpy(np.stack(np.broadcast_arrays(*layers), dtype=np.float32))
+    return Cues(grid, sweep.seen * DESCRIPTOR_GAIN, sweep.mapped * DESCRIPTOR_GAIN, sideways, evidence)
+
+
+def _marginals(
+    evidence: np.ndarray, walls: np.ndarray, rises: np.ndarray, prior: np.ndarray, config: MatchConfig
+) -> np.ndarray:
+    """(2, rows, rises): the chances of a surface and of a wall, by the forward-backward algorithm."""
+    walls = config.wall_weight * np.clip(walls, config.least_wall_log_odds, config.most_wall_log_odds)
     held = config.prior_per_row * np.log(prior / prior.max())
     emissions = np.exp(np.hstack([config.row_weight * evidence + held, walls[:, None] + held]))  # (rows, states)
-
-    steps, row = _steps(rises, prior, config), sweep.click_row
-    forwards, backwards = np.r_[prior, config.wall_starts * prior] * emissions[0], np.ones(2 * count)
-    for emission in emissions[1 : row + 1]:
-        forwards = (forwards / forwards.sum()) @ steps * emission
-    for emission in emissions[:row:-1]:
-        backwards = steps @ (emission * backwards / backwards.sum())
-    chances = forwards * backwards / (forwards @ backwards)
-
-    near = np.exp(-((np.arange(len(evidence)) - row) ** 2) / (2 * config.sweep_neighbourhood_cells**2))
-    near /= near.sum()
-    shifts = np.exp(np.tensordot(near, sideways - logsumexp(sideways, axis=2, keepdims=True), 1))
-    return Belief(chances[:count], chances[count:], shifts / shifts.sum(1, keepdims=True), near @ evidence)
+    steps = _steps(rises, prior, config)
+    forwards, backwards = [np.r_[prior, config.wall_starts * prior] * emissions[0]], [np.ones(len(steps))]
+    for ahead, behind in zip(emissions[1:], emissions[:0:-1], strict=True):
+        forwards.append((forwards[-1] / forwards[-1].sum()) @ steps * ahead)
+        backwards.append(steps @ (behind * backwards[-1] / backwards[-1].sum()))
+    chances = np.multiply(forwards, backwards[::-1])
+    return (chances / chances.sum(1, keepdims=True)).reshape(len(chances), 2, -1).swapaxes(0, 1)
 
 
 def _student(deviations: np.ndarray, freedom: float) -> np.ndarray:

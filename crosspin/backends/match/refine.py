@@ -34,9 +34,10 @@ class PlacedClick:
 
 
 def place_click(correlator: Correlator, alignment: Alignment, click: np.ndarray, on_ground: np.ndarray) -> PlacedClick:
+    assert correlator.profile is not None
     pose, config = alignment.pose, correlator.config
     sweep, doubt = sweep_ray(correlator, pose, on_ground), alignment.fit.doubt(click, on_ground[:2])
-    belief = believe(sweep, config.doubt_factor * doubt / sweep.cell, config)
+    belief = believe(correlator.profile, sweep, doubt, config)
     chances = belief.on_surface + belief.on_wall
     near = np.abs(sweep.rises - sweep.rises[:, None]) < MODE_CELLS
     mode = near[(near @ chances).argmax()] * chances

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from crosspin.backends.match.correlation import Correlator, whole_cells_of
 from crosspin.backends.match.frames import frame_around, smooth_lookup, span_at
@@ -45,7 +46,14 @@ class Sweep:
 
     strip: Strip
     evidence: np.ndarray  # (rows, rises, shifts sideways): log-odds that the row's cells lie there.
+    parts: (
+        np.ndarray
+    )  # (3, rows, rises, shifts sideways): the same of the cells left of the ray, on it and right of it.
     walls: np.ndarray  # (rows,): log-odds.
+    shown: np.ndarray  # (rows,): whether the photo reaches there.
+    on_map: np.ndarray  # (rows, rises)
+    seen: Tensor  # (width, rows) descriptors.
+    mapped: Tensor  # (width, rows + rises - 1)
     rises: np.ndarray
     click_row: int
     usual_rise: float  # Of a roof or a tree.
@@ -99,11 +107,29 @@ def sweep_ray(correlator: Correlator, pose: Pose, on_ground: np.ndarray) -> Swee
         -((torch.arange(size[0] // STRIDE) - half[0]) ** 2) / (2 * config.sweep_neighbourhood_cells**2)
     )
     nearness = compared.usable * nearness / nearness.sum()
-    evidence = torch.einsum("rc,rcds->rds", nearness * (-compared.walls).sigmoid(), robust_log_odds_(odds))
+    columns, log_odds = torch.arange(size[0] // STRIDE) - half[0], robust_log_odds_(odds)
+    evidence = torch.einsum("rc,rcds->rds", nearness * (-compared.walls).sigmoid(), log_odds)
+    sides = torch.stack([columns < -1, columns == 0, columns > 1]).float()
+    parts = torch.einsum(
+        "pc,rcds->prds", sides / sides.sum(1, keepdim=True), log_odds * compared.usable[..., None, None]
+    )
     walls = (nearness**3 * compared.walls).sum(1) / (nearness**3).sum(1).clamp_min(1e-9)
     walls = walls.where(compared.usable.any(1), config.usual_wall_log_odds)
     usual = float(rise_for(1 - min(config.relief_spans * span / height, highest)))
-    return Sweep(strip, evidence.numpy()[::-1], walls.numpy()[::-1], np.arange(-below, above + 1), half[1], usual)
+    middle, aside = int(half[0]), config.sweep_sideways_cells
+    return Sweep(
+        strip,
+        evidence.numpy()[::-1],
+        parts.numpy()[:, ::-1],
+        walls.numpy()[::-1],
+        compared.usable[:, middle].numpy()[::-1],
+        on_map[:, middle, :, aside].numpy()[::-1],
+        compared.seen[:, middle].flip(0).T,
+        compared.mapped[:, middle + aside].flip(0).T,
+        np.arange(-below, above + 1),
+        half[1],
+        usual,
+    )
 
 
 def _read(correlator: Correlator, strip: Strip) -> tuple[np.ndarray, np.ndarray]:

@@ -82,7 +82,7 @@ def _judge_pose(
         registered=registered,
         ambiguous=ambiguous,
         plausible=alone >= calibration.floor,
-        measures=candidate.measures | {"score": candidate.score},
+        measures=candidate.measures | {"score": candidate.score, "repeated": float(repeated)},
     )
 
 

@@ -62,7 +62,7 @@ def _cases(
 ) -> Iterator[Case]:
     absent, scale, folder = mapped is not region, mapped.landscape.metres_per_pixel, reference.parent
     picture, origin, trap = shot.picture.copy(), np.zeros(2), random.random() if mapped is region else 1
-    clicks = _choose_clicks(shot, random)[: WRONG_MAP_CLICKS if absent else CLICKS]
+    clicks = choose_clicks(shot, CLICKS, random)[: WRONG_MAP_CLICKS if absent else CLICKS]
     if not clicks:
         return
     if repeats or INSET_SHARE <= trap < INSET_SHARE + EDGE_SHARE:
@@ -90,7 +90,7 @@ def _cases(
         yield replace(case, absent=True) if nowhere else replace(case, true_point=tuple(shot.places[y, x] - origin))
 
 
-def _choose_clicks(shot: Shot, random: np.random.Generator) -> list[tuple[tuple[int, int], str]]:
+def choose_clicks(shot: Shot, count: int, random: np.random.Generator) -> list[tuple[tuple[int, int], str]]:
     """Half on buildings, and the taller the likelier. Pixels whose neighbours are elsewhere have no one true place."""
     camera, places = shot.camera, shot.places
     height = camera.position[2] - np.nanmedian(shot.heights_m)
@@ -100,7 +100,7 @@ def _choose_clicks(shot: Shot, random: np.random.Generator) -> list[tuple[tuple[
     if not clear.any():
         return []
     odds = clear / clear.sum() + clear * shot.heights_m.clip(0) / max((clear * shot.heights_m.clip(0)).sum(), 1e4)
-    rows, columns = np.unravel_index(random.choice(odds.size, CLICKS, p=(odds / odds.sum()).ravel()), odds.shape)
+    rows, columns = np.unravel_index(random.choice(odds.size, count, p=(odds / odds.sum()).ravel()), odds.shape)
     return [((int(x), int(y)), _kind(shot, x, y)) for x, y in zip(columns, rows, strict=True)]
 
 

@@ -53,8 +53,7 @@ class Shot:
 
 def draw_region(sources: list[Source], random: np.random.Generator, towers: bool = False, repeats: int = 1) -> Region:
     """Sites that are too small are laid side by side. With `repeats`, one block stands so many times each way."""
-    fine = [source for source in sources if source.sites[0].metres_per_pixel <= COARSEST_METRES_PER_PIXEL]
-    sites = choose_source(fine or sources, random).sites
+    sites = choose_source([source for source in sources if _can_be_flown(source.sites)] or sources, random).sites
     scale = sites[0].metres_per_pixel
     side = min(round(SIDE_M / scale / repeats), *(site.size.min() for site in sites))
     across = repeats if repeats > 1 else max(1, min(round(SIDE_M / scale / side), int(len(sites) ** 0.5)))
@@ -77,6 +76,11 @@ def draw_region(sources: list[Source], random: np.random.Generator, towers: bool
     return Region(replace(landscape, picture=with_shadows(new, landscape, random)), mapped, lean)
 
 
+def _can_be_flown(sites: list[Site]) -> bool:
+    scale = sites[0].metres_per_pixel
+    return scale <= COARSEST_METRES_PER_PIXEL and int(len(sites) ** 0.5) * sites[0].size.min() * scale > SIDE_M / 2
+
+
 def _piece(site: Site, side: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Two dates, building heights and canopy, from the more built-up part of a site."""
     heights_m = site.heights_m if site.heights_m is not None else blobs(site.dates[-1], site.metres_per_pixel, random)
@@ -95,9 +99,10 @@ def _rebuilt(picture: np.ndarray, metres_per_pixel: float, random: np.random.Gen
     return (picture * (1 - changed) + picture[::-1] * changed).astype(np.uint8)
 
 
-def draw_shot(region: Region, kind: str, random: np.random.Generator) -> Shot:
+def draw_shot(region: Region, kind: str, random: np.random.Generator, size_share: float = 1) -> Shot:
     landscape = region.landscape
     camera = _fly(landscape, kind, random)
+    camera = replace(camera, size=(round(size_share * camera.size[0]), round(size_share * camera.size[1])))
     origin, scale = np.array(camera.position), landscape.metres_per_pixel
     rays = camera.rays(pixel_centres((int(camera.size[0]), int(camera.size[1]))))
     sight = look(landscape, origin, rays, random, FAR_M / scale)
