@@ -1,5 +1,7 @@
 """From a photo and an encoded map to aligned poses, doing only as much work as it takes to be sure."""
 
+from collections.abc import Iterator
+from crosspin.geo.camera import Camera
 import math
 from dataclasses import dataclass
 
@@ -59,17 +61,38 @@ def find_candidates(
     """Distinct poses, best first, and a heat map of where the photo's cells point."""
     config = correlator.config
     found: list[Alignment] = []
-    heat_maps = []
+    heat_maps, retilted = [], set[int]()
     for look in looks_by_promise(correlator.photo, known, described.cell):
         seen, shown = _describe(descriptor, look), np.isfinite(look.pixels[..., 0])
         likelihood = Likelihood(seen, shown, described.descriptors, described.valid, config)
         heat_maps.append(likelihood.heat_map())
         found += _try_starts(correlator, _starts(likelihood, look, described, known), described.cell, known)
-        if any(one.agreement >= config.convincing for one in found):
+        if not _convinces(found, config) and (fresh := [one for one in found if id(one) not in retilted]):
+            best = max(fresh, key=lambda one: one.agreement)
+            again = list(_at_other_tilts(correlator, best.pose, known))
+            found, retilted = found + again, retilted | {id(one) for one in (best, *again)}
+        if _convinces(found, config):
             break
     area = float(described.valid.sum()) * described.cell**2
     candidates = [_scored(descriptor, correlator, kept, area) for kept in _distinct(found, config)]
     return sorted(candidates, key=lambda candidate: -candidate.score), np.mean(heat_maps, 0)
+
+
+def _convinces(found: list[Alignment], config: MatchConfig) -> bool:
+    return any(alignment.agreement >= config.convincing for alignment in found)
+
+
+def _at_other_tilts(correlator: Correlator, pose: Pose, known: Known) -> Iterator[Alignment]:
+    """The search often finds the right place at the wrong tilt, which tightening cannot climb out of."""
+    camera, prior = pose.camera, known.prior
+    for tilt_deg, fov_deg, zoom in correlator.config.other_tilts if camera.tilt_deg < known.config.steep_tilt_deg else ():
+        tilt_deg = tilt_deg if prior.pitch_deg is None else min(prior.pitch_deg + 90, known.config.steep_tilt_deg)
+        lens = known.fov_deg(camera.size[0]) or fov_deg, camera.size, 0, prior.distortion
+        other = Camera.aimed(focus(camera), zoom * pose.span, camera.heading_deg, tilt_deg, *lens)
+        if alignment := _tighten(correlator, Pose(other), known):
+            yield alignment
+            if alignment.agreement >= known.config.convincing:
+                return
 
 
 def _describe(descriptor: Descriptor, look: Look) -> Tensor:
@@ -131,17 +154,15 @@ def _try_starts(correlator: Correlator, starts: list[_Start], cell: float, known
 
 def _tighten(correlator: Correlator, pose: Pose, known: Known) -> Alignment | None:
     """Ever finer. The last round is repeated while it gains, which is how a fit grows out to the photo's edges."""
-    config, alignment = correlator.config, None
-    for number, side in enumerate(config.screening_sides):
-        if (alignment := align(correlator, pose, side, known, fine=number > 0)) is None:
-            return None
+    config = correlator.config
+    for number, (side, hopeless) in enumerate(zip(config.screening_sides, config.hopeless, strict=True)):
+        alignment = align(correlator, pose, side, known, fine=number > 0)
+        if alignment is None or alignment.agreement < hopeless:
+            return alignment
         pose = alignment.pose
-    assert alignment is not None
-    if alignment.agreement < config.hopeless:
-        return alignment
     last = align(correlator, pose, config.final_side, known, fine=True)
     for _ in range(config.most_repeats):
-        if last is None or not config.hopeless < last.agreement < config.finished:
+        if last is None or not config.hopeless[-1] < last.agreement < config.finished:
             break
         again = align(correlator, last.pose, config.final_side, known, fine=True)
         gained = again is not None and len(again.matches) > config.repeat_gain * len(last.matches)

@@ -44,7 +44,7 @@ class MatchConfig:
     closer_confidence: float = 0.3  # It is a second chance to be wrong, so it must do better than the first.
 
     # The fit of a pose: limits, and how far each unknown is from what is expected.
-    usual_fov_deg: float = 62
+    usual_fov_deg: float = 58
     first_tilt_deg: float = 15  # Straight down is a saddle point of the fit, and drones tilt forwards.
     tilt_limits_deg: Sequence[float] = (-70, 95)
     roll_limit_deg: float = 55
@@ -52,7 +52,7 @@ class MatchConfig:
     tilt_doubt_deg: float = 60
     roll_doubts_deg: Sequence[float] = (4, 2.5)  # On level ground, and once its slope is fitted too.
     known_fov_doubt: float = 0.05  # Of the logarithm.
-    unknown_fov_doubt: float = 0.3
+    unknown_fov_doubt: float = 0.5
     bend_doubt: float = 0.025
     slope_doubt: float = 0.05
     hill_doubt: float = 0.01  # Of the view's breadth.
@@ -78,6 +78,8 @@ class MatchConfig:
 
     # Alignment.
     tried_per_look: int = 4
+    # After each look, its best pose is tried again at each tilt, field of view and multiple of its span.
+    other_tilts: Sequence[Sequence[float]] = ((45, 40, 1.0), (42, 62, 1.3))
     screening_sides: Sequence[int] = (144, 192)
     final_side: int = 288
     least_side: int = 160  # Even a small picture is enlarged to this, to have enough blocks.
@@ -94,7 +96,7 @@ class MatchConfig:
     phantom_blocks: int = 10  # Counted as disagreeing, so that a few blocks cannot make a high share.
     # Shares of agreeing blocks: one ends the search, and outside the others a pose gets no further round.
     convincing: float = 0.3
-    hopeless: float = 0.13
+    hopeless: Sequence[float] = (0.04, 0.15)  # After each screening round.
     finished: float = 0.45
     most_repeats: int = 3
     repeat_gain: float = 1.08
