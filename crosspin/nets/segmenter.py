@@ -6,6 +6,7 @@ from torch import Tensor
 
 from crosspin.nets.device import LARGE_PASS, fast_dtype, mixed_precision
 from crosspin.nets.hub import SAM2_TINY
+from crosspin.nets.mask_decoder import decode
 from crosspin.nets.pixels import normalise
 from crosspin.support.cache import shared
 
@@ -26,22 +27,40 @@ class Segmenter:
             model.load_state_dict({name: weights[name] for name in model.state_dict()})  # The rest is for video.
             self._model = model.to(device).eval().requires_grad_(False)  # type: ignore[arg-type]
             model.vision_encoder.to(fast_dtype(device))
+            self._positions = _channels_last(model.get_image_wide_positional_embeddings()).flatten(0, 1)
         self._device = device
 
     def encode(self, picture: np.ndarray) -> list[Tensor]:
-        """`picture` is SIDE x SIDE RGB."""
+        """`picture` is SIDE x SIDE RGB. The levels are (side, side, channels), from fine to coarse."""
         values = normalise(picture[None], self._device).to(fast_dtype(self._device))
         with LARGE_PASS, mixed_precision(self._device):
-            levels = self._model.get_image_embeddings(values)
-        return [level.float() for level in levels]
+            *finer, coarse = (_channels_last(level.float()) for level in self._model.get_image_embeddings(values))
+        return [*finer, coarse + self._model.prompt_encoder.no_mask_embed.weight]
 
     def masks(self, encoded: list[Tensor], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each of (..., 2) points: three logit maps, of a part, a thing and a whole, and its score for each."""
-        prompts = torch.tensor(points - 0.5, dtype=torch.float32, device=self._device).view(1, -1, 1, 2)
-        with mixed_precision(self._device):
-            output = self._model(image_embeddings=encoded, input_points=prompts)
-        logits, scores = (values.float().cpu().numpy() for values in (output.pred_masks, output.iou_scores))
+        prompts = self._tensor(points).view(1, -1, 1, 2)
+        tokens, _ = self._model.prompt_encoder(prompts, torch.ones_like(prompts[..., 0], dtype=torch.int), None, None)
+        logits, scores = (values[:, 1:] for values in self._decode(encoded, tokens))
         return logits.reshape(*points.shape[:-1], 3, MASK_SIDE, MASK_SIDE), scores.reshape(*points.shape[:-1], 3)
+
+    def masks_in(self, encoded: list[Tensor], box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Four logit maps of what fills a box, and its score for each."""
+        tokens, _ = self._model.prompt_encoder(None, None, self._tensor(box).view(1, 1, 4), None)
+        logits, scores = self._decode(encoded, tokens)
+        return logits[0], scores[0]
+
+    def _tensor(self, places: np.ndarray) -> Tensor:
+        return torch.tensor(places - 0.5, dtype=torch.float32, device=self._device)  # SAM counts from pixel centres.
+
+    def _decode(self, encoded: list[Tensor], tokens: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        with mixed_precision(self._device):
+            logits, scores = decode(self._model.mask_decoder, encoded, self._positions, tokens[0])
+        return logits.float().cpu().numpy(), scores.float().cpu().numpy()
+
+
+def _channels_last(level: Tensor) -> Tensor:
+    return level[0].movedim(0, -1).contiguous()
 
 
 @shared
