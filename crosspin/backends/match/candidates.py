@@ -1,8 +1,7 @@
 """From a photo and an encoded map to aligned poses, doing only as much work as it takes to be sure."""
 
-from collections.abc import Iterator
-from crosspin.geo.camera import Camera
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +18,7 @@ from crosspin.backends.match.looks import Look, looks_by_promise
 from crosspin.backends.match.pose import Matches, Pose, first_camera
 from crosspin.backends.match.score import measure_likeness, weighted_score
 from crosspin.backends.match.search import Anchor, Likelihood
+from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply
 from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.dinov2 import shared_dinov2
@@ -85,7 +85,9 @@ def _convinces(found: list[Alignment], config: MatchConfig) -> bool:
 def _at_other_tilts(correlator: Correlator, pose: Pose, known: Known) -> Iterator[Alignment]:
     """The search often finds the right place at the wrong tilt, which tightening cannot climb out of."""
     camera, prior = pose.camera, known.prior
-    for tilt_deg, fov_deg, zoom in correlator.config.other_tilts if camera.tilt_deg < known.config.steep_tilt_deg else ():
+    for tilt_deg, fov_deg, zoom in (
+        correlator.config.other_tilts if camera.tilt_deg < known.config.steep_tilt_deg else ()
+    ):
         tilt_deg = tilt_deg if prior.pitch_deg is None else min(prior.pitch_deg + 90, known.config.steep_tilt_deg)
         lens = known.fov_deg(camera.size[0]) or fov_deg, camera.size, 0, prior.distortion
         other = Camera.aimed(focus(camera), zoom * pose.span, camera.heading_deg, tilt_deg, *lens)

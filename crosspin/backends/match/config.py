@@ -187,8 +187,3 @@ class MatchConfig:
     outline_margin: float = 1.5  # Objects reach beyond the photo.
     outline_most_enlarged: float = 2  # In a map that is blown up further, the segmenter sees only parts.
     context_cells: int = 6
-    least_overlap: float = 0.3
-    background_share: float = 0.75  # Of the photo; more is the background, unless it is the proposed object.
-    proposed_iou: float = 0.5
-    proposal_doubt: float = 0.1  # A mask that is nothing like the proposed box keeps this much of its score.
-    size_preference: float = 0.25  # People mean the building, not one side of its roof.

@@ -8,9 +8,10 @@ import numpy as np
 from crosspin.backends.answer import Answer
 from crosspin.backends.match.correlation import Correlator
 from crosspin.backends.match.frames import to_ground
-from crosspin.backends.match.outline import Segments, encode_segments, outline_object
+from crosspin.backends.match.outline import outline_object
 from crosspin.backends.match.pair import Pair
 from crosspin.backends.match.refine import PlacedClick, find_pixel
+from crosspin.backends.match.segments import Segments, encode_segments
 from crosspin.backends.match.trace import place_polygon
 from crosspin.backends.match.verdict import is_near_enough, judge
 from crosspin.backends.protocol import Fit
@@ -44,7 +45,7 @@ class AerialFit(Fit):
             return encode_segments(self.correlator, camera, self.window.tokens(box_head.out.weight.device), box_head)
 
         segments = self.window.workspace.pairs.get(("segments", self.pair.key), encode)
-        outline = outline_object(segments, placed.level, click, placed.point, self.correlator.config)
+        outline = outline_object(segments, placed.level, click, placed.point)
         if outline is None:
             return replace(answer, notes=(*answer.notes, "The map shows no matching object here, so there is no box."))
         return replace(answer, outline=outline)
