@@ -32,7 +32,8 @@ SEED = 1
 SCENES_PER_FLIGHT = 4  # The matcher gets so many times fewer of each kind, as a flight has more clicks.
 POSE_RIGHT_WITHIN_M = 15
 CLICK_MEASURES = ("log_spread", "mass", "evidence", "close", "support", "agreement")
-RADIUS_COVERS = 0.9
+RADIUS_MEASURES = ("log_spread", "evidence", "close", "support", "agreement")
+RADIUS_COVERS, PINBALL_SOFTNESS = 0.9, 0.05
 WEIGHT_DOUBT = 0.2  # The standard deviation of the logarithm of a score weight, before the cases are seen.
 
 
@@ -101,8 +102,24 @@ def _fit_matcher(config: MatchConfig, outcomes: list[Outcome]) -> tuple[MatchCon
     chances = (Calibration(claims).probability("pose", pose.location.measures) or 0 for pose in poses)
     sure = (clicks for clicks, chance in zip(photos, chances, strict=True) if chance >= RADIUS_COVERS)
     floor = _floor({"answer": claims["pose"]}, poses, MATCHER_FALSE_GUESSES)
-    radius = _radius_per_spread([one for clicks in sure for one in clicks if not one.case.absent])
-    return replace(config, score_weights=weights, registered_agreement=agreement), Calibration(claims, floor, radius)
+    measured = [one for clicks in sure for one in clicks if not one.case.absent]
+    claims |= {"radius": _fit_radius(measured)} if measured else {}
+    calibration = Calibration(claims, floor, 1.0 if measured else None)
+    return replace(config, score_weights=weights, registered_agreement=agreement), calibration
+
+
+def _fit_radius(outcomes: list[Outcome]) -> dict[str, float]:
+    """Quantile regression of the logarithm of the error, in spreads."""
+    values = np.array([[1, *(one.location.measures[name] for name in RADIUS_MEASURES)] for one in outcomes])
+    ratios = np.log([_error_m(one) / one.location.measures["spread"] + 1e-3 for one in outcomes])
+
+    def cost(weights: np.ndarray) -> float:
+        over = (ratios - values @ weights) / PINBALL_SOFTNESS
+        pinball = PINBALL_SOFTNESS * (np.logaddexp(0, over) - (1 - RADIUS_COVERS) * over)
+        return float(pinball.sum() + np.square(weights[1:]).sum() / 2)
+
+    weights = minimize(cost, np.zeros(values.shape[1])).x
+    return dict(zip(("bias", *RADIUS_MEASURES), weights.round(4).tolist(), strict=True))
 
 
 def _fit_score_weights(outcomes: list[Outcome]) -> dict[str, float]:

@@ -18,6 +18,7 @@ class Calibration:
         values = measures | {"bias": 1.0}
         return sum(weight * values[name] for name, weight in self.claims[claim].items())
 
-    def radius(self, spread: float) -> float | None:
-        """Holds 90% of the errors."""
-        return self.radius_per_spread and self.radius_per_spread * spread
+    def radius(self, spread: float, measures: dict[str, float] | None = None) -> float | None:
+        """Holds 90% of the errors. The claim `radius`, if there is one, is the logarithm of a further factor."""
+        factor = math.exp(self.logit("radius", measures)) if measures and "radius" in self.claims else 1
+        return self.radius_per_spread and self.radius_per_spread * factor * spread

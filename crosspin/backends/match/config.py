@@ -143,13 +143,18 @@ class MatchConfig:
     least_wall_log_odds: float = -3  # From the usual, as is the most.
     most_wall_log_odds: float = 4
     wall_weight: float = 0.5
+    model_share: float = 0.3  # The trained head has seen only renders, so the model keeps this much of the say.
 
     # The close look at the click.
     close_side: int = 64
     close_reach_cells: int = 5
     close_across: int = 700  # Usually the map's resolution is the limit.
     most_closer: float = 2.5  # Than the sweep.
-    close_doubt: float = 0.6
+    close_doubt_cells: float = 0.6  # Of the sweep.
+    most_modes: int = 2  # Answers along the ray that get one, if they are this likely.
+    least_mode_chance: float = 0.06
+    close_weight: float = 2.0
+    wall_evidence: float = 0.6  # A wall gets none, and counts as if it had found this.
     neighbourhood_cells: float = 2.0
     evidence_weight: float = 1.5
 
@@ -176,6 +181,9 @@ class MatchConfig:
     verified_confidence: float = 0.9
     verified_radius_m: float = 8
     verified_radius_spans: float = 0.07  # Where the map's scale is unknown.
+    # No radius is less than these two together: a render's truth is exact, but a real map's and a person's aim are not.
+    least_radius_m: float = 1
+    least_radius_px: float = 4
     click_evidence: float = 0.5  # Without so much, a click must be on the fitted ground, among blocks that agree.
     support_widths: float = 0.09  # Of the photo: how near a block is to count as the click's neighbour.
     least_support: float = 0.2

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor
 
 from crosspin.backends.match.config import MatchConfig
@@ -42,7 +43,9 @@ def believe(head: ProfileHead, sweep: Sweep, doubt: np.ndarray, config: MatchCon
     """`doubt` is that of the ray and of the ground, sideways and outwards."""
     cues, device = cues_of(sweep, doubt, config), sweep.seen.device
     inside = torch.ones(cues.grid.shape[1:], dtype=torch.bool)
-    chances = head(*(values[None].to(device) for values in (*cues[:3], inside)))[0, sweep.click_row].exp().cpu().numpy()
+    corrected = head(*(values[None].to(device) for values in (*cues[:3], inside)))[0, sweep.click_row].cpu().numpy()
+    modelled = LOG_CHANCE_SCALE * cues.grid[:2, sweep.click_row].numpy()
+    chances = softmax(corrected + config.model_share * (modelled - corrected)).astype(float)
     near = np.exp(-((np.arange(len(cues.evidence)) - sweep.click_row) ** 2) / (2 * config.sweep_neighbourhood_cells**2))
     near /= near.sum()
     shifts = np.exp(np.tensordot(near, np.log(cues.sideways), 1))

@@ -1,6 +1,7 @@
 """Placing the click itself: first its height, by a sweep along its ray, and then a close look at that level."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -9,10 +10,12 @@ from scipy.special import softmax
 
 from crosspin.backends.match.adjust import student
 from crosspin.backends.match.align import Alignment
+from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.correlation import Correlator, find_peaks, shift_log_odds
 from crosspin.backends.match.frames import frame_around, span_at, to_ground
-from crosspin.backends.match.profile import believe
-from crosspin.backends.match.sweep import sweep_ray
+from crosspin.backends.match.pose import Pose
+from crosspin.backends.match.profile import Belief, believe
+from crosspin.backends.match.sweep import Sweep, sweep_ray
 from crosspin.geo.camera import Camera
 from crosspin.nets.refiner import STRIDE
 
@@ -27,10 +30,22 @@ EDGE_SHARE = 0.005  # Of the photo's width: a pixel that falls this little outsi
 class PlacedClick:
     point: np.ndarray
     level: Camera  # Raised or lowered and moved, so that the click's ray meets height 0 at `point`.
-    height: float
     spread: float  # In ground units; `radius` is calibrated from it.
     on_wall: bool
     measures: dict[str, float]
+
+
+@dataclass(frozen=True)
+class _Mode:
+    """One answer along the ray."""
+
+    rises: np.ndarray  # Which of the sweep's it takes in.
+    rise: float
+    wall: float  # The chance, given this answer.
+    height: float
+    point: np.ndarray
+    spread: float  # Of the close look, as is the evidence.
+    evidence: float
 
 
 def place_click(correlator: Correlator, alignment: Alignment, click: np.ndarray, on_ground: np.ndarray) -> PlacedClick:
@@ -39,35 +54,62 @@ def place_click(correlator: Correlator, alignment: Alignment, click: np.ndarray,
     sweep, doubt = sweep_ray(correlator, pose, on_ground), alignment.fit.doubt(click, on_ground[:2])
     belief = believe(correlator.profile, sweep, doubt, config)
     chances = belief.on_surface + belief.on_wall
-    near = np.abs(sweep.rises - sweep.rises[:, None]) < MODE_CELLS
-    mode = near[(near @ chances).argmax()] * chances
-    mass, mode = mode.sum(), mode / mode.sum()
-    rise, wall = float(mode @ sweep.rises), float(belief.on_wall[mode > 0].sum() / mass)
-    point = sweep.places(rise, float(mode @ belief.sideways @ sweep.sideways))
+    modes = [_examine(correlator, pose, click, on_ground, sweep, belief, rises) for rises in _modes(chances, config)]
+    # The close look sees more detail than the sweep, so it has a say among the answers.
+    poorest = min(mode.evidence for mode in modes)
+    for mode in modes:
+        chances = chances * np.exp(config.close_weight * (mode.evidence - poorest) * mode.rises)
+    chances /= chances.sum()
+    best = max(modes, key=lambda mode: chances[mode.rises].sum())
+    mass, middle = float(chances[best.rises].sum()), sweep.places(best.rise, 0)
 
-    distances = np.linalg.norm(sweep.places(sweep.rises[:, None], sweep.sideways) - point, axis=-1).ravel()
+    distances = np.linalg.norm(sweep.places(sweep.rises[:, None], sweep.sideways) - middle, axis=-1).ravel()
     weights = (chances[:, None] * belief.sideways).ravel()
-    spread = float(np.quantile(distances, RADIUS_HOLDS, weights=weights, method="inverted_cdf"))
-    height = _height_at(pose.camera, on_ground, sweep.places(rise, 0), float(pose.ground.heights(point)))
-    level = _through(pose.camera.moved(rise=-height), click, point)
-    span, close = span_at(pose.camera, on_ground), 0.0
-    if wall < 0.5:
-        point, fine, close = _look_closely(correlator, level, point, sweep.cell, max(spread, sweep.cell))
-        # The close look can sharpen a single answer, but says nothing of others further along the ray.
-        spread = math.sqrt(fine * max(spread, fine)) if mass > RADIUS_HOLDS else max(spread, fine)
+    spread = max(float(np.quantile(distances, RADIUS_HOLDS, weights=weights, method="inverted_cdf")), best.spread)
+    if mass > RADIUS_HOLDS:  # The close look can sharpen a single answer, but says nothing of others along the ray.
+        spread = math.sqrt(best.spread * spread)
     measures = {
-        "mass": float(mass),
-        "wall": wall,
-        "evidence": float(mode @ belief.evidence),
-        "close": close,
+        "mass": mass,
+        "wall": best.wall,
+        "evidence": float(chances[best.rises] @ belief.evidence[best.rises] / mass),
+        "close": best.evidence,
         "support": _support(alignment, click, config.support_widths * pose.camera.size[0]),
         "enclosed": float(_is_enclosed(alignment, click)),
-        "raised": abs(rise) * sweep.cell / span,
-        "doubt": float(np.hypot(*doubt)),
-        "cell": sweep.cell,
     }
-    spread = math.hypot(spread, sweep.cell * (wall + 1) / STRIDE)
-    return PlacedClick(point, _through(level, click, point), height, spread, wall >= 0.5, measures)
+    level = _through(pose.camera.moved(rise=-best.height), click, best.point)
+    return PlacedClick(best.point, level, math.hypot(spread, sweep.cell / STRIDE), best.wall >= 0.5, measures)
+
+
+def _modes(chances: np.ndarray, config: MatchConfig) -> Iterator[np.ndarray]:
+    """Masks of the likeliest runs of rises."""
+    left, steps = chances.copy(), np.arange(len(chances))
+    near = np.abs(steps - steps[:, None]) < MODE_CELLS
+    for number in range(config.most_modes):
+        rises = near[(near @ left).argmax()] & (left > 0)
+        if number and left[rises].sum() < config.least_mode_chance:
+            return
+        yield rises
+        left[rises] = 0
+
+
+def _examine(
+    correlator: Correlator,
+    pose: Pose,
+    click: np.ndarray,
+    on_ground: np.ndarray,
+    sweep: Sweep,
+    belief: Belief,
+    rises: np.ndarray,
+) -> _Mode:
+    chances = (belief.on_surface + belief.on_wall) * rises
+    wall, chances = float(belief.on_wall[rises].sum() / chances.sum()), chances / chances.sum()
+    rise = float(chances @ sweep.rises)
+    point = sweep.places(rise, float(chances @ belief.sideways @ sweep.sideways))
+    height = _height_at(pose.camera, on_ground, sweep.places(rise, 0), float(pose.ground.heights(point)))
+    if wall >= 0.5:
+        return _Mode(rises, rise, wall, height, point, sweep.cell, correlator.config.wall_evidence)
+    level = _through(pose.camera.moved(rise=-height), click, point)
+    return _Mode(rises, rise, wall, height, *_look_closely(correlator, level, point, sweep.cell))
 
 
 def _support(alignment: Alignment, click: np.ndarray, reach: float) -> float:
@@ -94,7 +136,7 @@ def _through(camera: Camera, click: np.ndarray, point: np.ndarray) -> Camera:
 
 
 def _look_closely(
-    correlator: Correlator, level: Camera, centre: np.ndarray, cell: float, doubt: float
+    correlator: Correlator, level: Camera, centre: np.ndarray, cell: float
 ) -> tuple[np.ndarray, float, float]:
     """The place, its spread and the evidence for it, from the click's surroundings at the map's own resolution."""
     config, span = correlator.config, span_at(level, np.append(centre, 0))
@@ -113,7 +155,7 @@ def _look_closely(
         STRIDE * frame.to_plane[:2, :2],
     )
     shifts = np.dstack(np.meshgrid(steps, steps)) @ to_shift.T
-    prior = student(np.square(shifts).sum(-1) / (config.close_doubt * min(doubt, 2 * cell)) ** 2, config.freedom)
+    prior = student(np.square(shifts).sum(-1) / (config.close_doubt_cells * cell) ** 2, config.freedom)
     belief = config.evidence_weight * evidence + np.log(prior)
     shift = to_shift @ find_peaks(likeness[None], belief[None])[0]
     spread = np.sqrt((softmax(belief) * np.square(shifts - shift).sum(-1)).sum())

@@ -122,7 +122,11 @@ def _judge_click(
     chance, given_pose = whole.confidence or 0, calibration.probability("answer", measures)
     confidence = chance if given_pose is None else chance * given_pose
     # With a pose that may be altogether wrong, no circle would hold 90% of the errors.
-    radius = calibration.radius(placed.spread) if chance >= config.verified_confidence and not whole.ambiguous else None
+    radius = (
+        None if chance < config.verified_confidence or whole.ambiguous else calibration.radius(placed.spread, measures)
+    )
+    if radius is not None and reference.metres_per_pixel:
+        radius = math.hypot(radius, config.least_radius_m, config.least_radius_px * reference.metres_per_pixel)
     tight = config.verified_radius_m if reference.metres_per_pixel else config.verified_radius_spans * pose.span
     sure = radius is not None and radius <= tight and confidence >= config.verified_confidence
     verified = whole.registered and sure and _is_supported(placed, config)
