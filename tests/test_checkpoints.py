@@ -22,13 +22,13 @@ def header_of(path):
         return json.loads(file.metadata()["crosspin"])
 
 
-@pytest.mark.parametrize("name", ["ocgnet", "recot", "match", "refiner", "reader"])
+@pytest.mark.parametrize("name", ["ocgnet", "recot", "match", "relief", "profile", "refiner", "reader"])
 def test_bundled_checkpoint_is_small_trained_and_survives_saving(name, tmp_path):
     path = bundled_checkpoint(name)
     assert path.stat().st_size <= 8e6
     loaded = load_checkpoint(path)
     assert loaded.spec.training["validation"]["cover" if name == "reader" else "point"] > 0.5
-    assert name == "refiner" or loaded.spec.calibration.claims
+    assert name in ("relief", "profile", "refiner") or loaded.spec.calibration.claims
     save_checkpoint(tmp_path / "copy.safetensors", loaded.spec, loaded.network)
     copy = load_checkpoint(tmp_path / "copy.safetensors")
     assert copy.spec == loaded.spec

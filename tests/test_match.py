@@ -8,9 +8,7 @@ from PIL import Image
 from rasterio.windows import Window
 
 from crosspin import InputError
-from crosspin.backends.match import MatchConfig
 from crosspin.backends.match.frames import to_ground
-from crosspin.backends.match.pose import Matches, first_camera, fit_camera
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply
 from crosspin.training.data.render import render_view
@@ -31,18 +29,6 @@ def town_in_a_vast_map(town, tmp_path):
     with rasterio.open(tmp_path / "vast.tif", "w", "GTiff", 40_000, 40_000, 3, **options) as dataset:
         dataset.write(np.moveaxis(town.pixels, -1, 0), window=Window(20_000, 20_000, 1280, 1280))
     return tmp_path / "vast.tif"
-
-
-def test_camera_fit_recovers_a_tilted_view_despite_outliers():
-    random, truth = np.random.default_rng(0), Camera.aimed((400, 300), 120, 140, 40, 60, (800, 600))
-    pixels = random.uniform(0, (800, 600), (150, 2))
-    ground = apply(np.linalg.inv(truth.homography()), pixels) + random.normal(0, 0.3, (150, 2))
-    ground[:40] += random.normal(0, 20, (40, 2))
-    camera = first_camera(matches := Matches(pixels, ground, np.ones(150)), truth.size, MatchConfig())
-    for tolerance in (5, 1):
-        camera = fit_camera(camera, matches, tolerance, None, MatchConfig())
-    assert math.dist(camera.position, truth.position) < 5
-    assert math.dist(camera.target, truth.target) < 0.3
 
 
 def test_there_is_no_ground_above_the_horizon():

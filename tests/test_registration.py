@@ -229,7 +229,7 @@ def test_nearby_photos_share_a_large_maps_tiles(town, write_raster, monkeypatch)
 
 def test_the_matcher_needs_neither_networks_weights(locator, town, tmp_path, monkeypatch):
     expected = locator.locate(town.photo, town.click, town.reference, backend="match")
-    for name in ("match", "refiner", "reader", "box_head"):
+    for name in ("match", "relief", "profile", "refiner", "reader", "box_head"):
         shutil.copy(bundled_checkpoint(name), tmp_path)
     monkeypatch.setattr(checkpoint, "CHECKPOINTS", tmp_path)
     assert Locator("match").locate(town.photo, town.click, town.reference) == expected

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from PIL import Image
 from crosspin import Location, Locator
 from crosspin.backends.match import MatchConfig
 from crosspin.backends.match.score import MEASURES
-from crosspin.evaluation.calibrate import fit_calibration
+from crosspin.evaluation.calibrate import CLICK_MEASURES, fit_calibration
 from crosspin.evaluation.cases import Case
 from crosspin.evaluation.metrics import Outcome, iou
 from crosspin.geo.bearings import bearing_of, wrap
@@ -18,6 +19,8 @@ from crosspin.nets.checkpoint import bundled_checkpoint, load_checkpoint
 from crosspin.nets.segmenter import shared_segmenter
 from crosspin.training import loop
 from crosspin.training.data.aligned import draw_aligned_pair
+from crosspin.training.data.flight_cases import render_flights
+from crosspin.training.data.flights import KINDS, draw_region, draw_shot
 from crosspin.training.data.imagery import load_sources
 from crosspin.training.data.labelling import label_objects
 from crosspin.training.data.scenes import draw_scene
@@ -88,6 +91,18 @@ def test_a_street_click_lies_on_the_bearing_of_its_place(seed, panoramic, source
     assert scene["has_box"].all()
 
 
+def test_a_flights_clicks_are_where_the_map_shows_them(sources, tmp_path):
+    cases = render_flights(sources["validation"], 2, tmp_path, 0)
+    kinds = {part for case in cases for part in case.id.split("-")}
+    assert kinds >= {"oblique", "horizon", "absent", "lookalike", "wall", "ground"}
+    region = draw_region(sources["train"], random := np.random.default_rng(0))
+    for kind in KINDS:
+        shot = draw_shot(region, kind, random, 0.5)
+        known = np.isfinite(shot.places[..., 0]) & (shot.heights_m == 0)
+        shown = sample(region.landscape.picture, np.nan_to_num(shot.places))
+        assert np.corrcoef(shot.picture.mean(-1)[known], shown.mean(-1)[known])[0, 1] > 0.7
+
+
 def test_model_labels_are_mostly_buildings():
     town = draw_town(3)
     numbers = label_objects(town.picture[:640, :640], 0.25, shared_segmenter(torch.device("cpu")))
@@ -100,7 +115,7 @@ def test_model_labels_are_mostly_buildings():
     assert sum(right) >= 8
 
 
-@pytest.mark.parametrize("name", ["reader", "refiner", "box_head"])
+@pytest.mark.parametrize("name", ["reader", "refiner", "relief", "profile", "box_head"])
 def test_the_matchers_small_networks_train(name, crosspin, imagery, tmp_path):
     assert (
         crosspin("train", imagery, "--network", name, "--iterations", 3, *small(imagery), "--out", tmp_path).status == 0
@@ -173,16 +188,20 @@ def test_calibrate_changes_the_calibration_alone(crosspin, imagery, tmp_path):
 
 def test_calibration_fits_what_decides_verified():
     random, outcomes = np.random.default_rng(0), []
-    for right in random.random(600) < 0.5:
+    for number, right in enumerate(random.random(600) < 0.5):
         # Only the texture tells right from wrong.
-        measures = dict(zip(MEASURES, random.normal(size=4) + np.array([3 * right, 0, 0, 0]), strict=True))
-        measures |= {"agreement": random.uniform(0, 0.8 if right else 0.1), "spread": 1.0, "looseness": -5.0}
+        measures = dict(zip(MEASURES, random.normal(size=6) + np.array([3 * right, 0, 0, 0, 0, 0]), strict=True))
+        measures |= {"agreement": random.uniform(0, 0.8 if right else 0.1), "gps": 0.0, "spread": 1.0, "repeated": 0.0}
+        measures |= {name: 0.0 for name in CLICK_MEASURES if name not in measures}
         found = Location(status="guess", backend="match", view="drone", measures=measures)
-        outcomes.append(Outcome(Case("a", absent=not right), found, random.uniform(0, 2) if right else None))
+        outcomes.append(
+            Outcome(Case("a", Path(str(number)), absent=not right), found, random.uniform(0, 2) if right else None)
+        )
     spec = fit_calibration(load_checkpoint(bundled_checkpoint("match")), outcomes)
     weights, defaults = spec.config["score_weights"], MatchConfig().score_weights
     assert weights["texture"] > defaults["texture"]
     assert all(0 < weights[name] < defaults[name] for name in ("tokens", "descriptors"))
     assert spec.config["registered_agreement"] == pytest.approx(0.1, abs=0.005)
-    assert spec.calibration.probability("pose", {"score": 1.5 * weights["texture"]}) == pytest.approx(0.5, abs=0.12)
-    assert spec.calibration.radius(1) == pytest.approx(1.8, abs=0.1)
+    between = 1.5 * weights["texture"] + 0.2 * weights["agreement"]
+    assert spec.calibration.probability("pose", {"score": between}) == pytest.approx(0.5, abs=0.12)
+    assert spec.calibration.radius(1, measures | {"agreement": 0.4}) == pytest.approx(1.8, abs=0.1)

@@ -90,7 +90,7 @@ def adjust(
             values, gain, information = problem.improve(values, 1, 1)
             if gain < SETTLED:
                 break
-    pose = problem.unknowns.pose(values)
+    pose = problem.unknowns.pose(values) if fine else Pose(problem.unknowns.camera(values))
     missed, slants = misses(pose.camera, matches, pose.ground.heights(matches.places))
     log_odds = problem.explain(missed, slants, 1)[1]
     covariance = np.linalg.inv(information)
@@ -165,7 +165,11 @@ class _Problem:
 
         # Beliefs and measurements have heavy tails too, so that they yield to enough matches.
         pulls = (config.belief_freedom + 1) / (config.belief_freedom + beliefs**2)
-        pulls[CAMERA_TERMS:-3] = 1
+        # The hills share one scale: flat land makes all of them lower, and one high hill allows more.
+        hills = np.s_[len(values) - HILLS**2 : len(values)]
+        pulls[hills] = (config.hill_freedom + config.hills_seen) / (
+            config.hill_freedom + beliefs[hills] @ beliefs[hills]
+        )
         belief_slopes = np.vstack([np.eye(len(values)), self._slopes.of_position])
         belief_slopes /= np.r_[self.doubts, self.measured_doubts][:, None]
         design, scales = (

@@ -56,7 +56,9 @@ class MatchConfig:
     bend_doubt: float = 0.025
     slope_doubt: float = 0.05
     hill_doubt: float = 0.01  # Of the view's breadth.
-    terrain_doubt_share: float = 0.25  # Of those two, where there is a terrain model.
+    hill_freedom: float = 3
+    hills_seen: float = 5  # About so many of the hills are settled by matches.
+    terrain_doubt_share: float = 0.25  # Of the slope's and the hills' doubt, where there is a terrain model.
     belief_freedom: float = 5  # Of their Student's t.
     # Matches. The rest are false.
     ground_and_raised_shares: Sequence[float] = (0.3, 0.2)
