@@ -145,3 +145,13 @@ def test_a_repeating_scene_goes_by_its_gps_or_is_a_guess(matcher, drawn):
     assert "repeats itself" in elsewhere.message and "More than one place" in blind.message
     for found in (elsewhere, blind):
         assert (found.status, found.radius_m) == ("guess", None) and found.confidence < 0.7
+
+
+def test_a_match_is_a_guess_while_the_gps_points_just_off_the_map(matcher, drawn):
+    picture, (x, y, _) = photograph(drawn, FROM_ABOVE).picture, FROM_ABOVE.position
+    beside, far_off = (
+        matcher.locate(picture, (440, 330), drawn.picture, **HINTS, camera_x=x + pixels, camera_y=y)
+        for pixels in (1200, 80_000)
+    )
+    assert (beside.status, beside.radius_m, far_off.status) == ("guess", None, "verified")
+    assert "may look the same" in beside.message

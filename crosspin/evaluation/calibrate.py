@@ -31,8 +31,9 @@ from crosspin.training.data.street_scenes import has_streets
 SEED = 1
 SCENES_PER_FLIGHT = 4  # The matcher gets so many times fewer of each kind, as a flight has more clicks.
 POSE_RIGHT_WITHIN_M = 15
-CLICK_MEASURES = ("log_spread", "mass", "evidence", "close", "support", "agreement")
-RADIUS_MEASURES = ("log_spread", "evidence", "close", "support", "agreement")
+POSE_RIGHT_BY_LUCK = 0.03  # A poor match near the GPS can be. Such cases must not flatten the curve.
+RIDGE, SINGLE_RIDGE = 0.05, 0.015  # On standardised weights. One measure alone can hardly overfit.
+CLICK_MEASURES = ("log_spread", "evidence", "close", "support")
 RADIUS_COVERS, PINBALL_SOFTNESS = 0.9, 0.05
 WEIGHT_DOUBT = 0.2  # The standard deviation of the logarithm of a score weight, before the cases are seen.
 
@@ -88,15 +89,15 @@ def _fit_matcher(config: MatchConfig, outcomes: list[Outcome]) -> tuple[MatchCon
         by_photo[outcome.case.photo, outcome.case.reference].append(outcome)
     # A look-alike matches as well as the real thing. Its rivals tell it apart, and its score cannot.
     photos = [clicks for clicks in by_photo.values() if not any(one.location.measures["repeated"] for one in clicks)]
-    # A pose is right if any click is: the others may be on towers, or on an inset.
-    poses = [min(clicks, key=_error_m) for clicks in photos]
+    # A pose is right if a quarter of its clicks are: one may be so by luck, and the others on towers or an inset.
+    poses = [sorted(clicks, key=_error_m)[len(clicks) // 4] for clicks in photos]
     weights = _fit_score_weights(poses)
     poses = [_rescored(outcome, weights) for outcome in poses]
     # Only a wrong map shows what chance gives: a wrong pose on the right one has often matched a changed part.
     by_chance = (outcome.location.measures["agreement"] for outcome in poses if outcome.case.absent)
     agreement = round(max(by_chance, default=config.registered_agreement), 3)
 
-    claims = {"pose": _fit_logistic(poses, ("score",), POSE_RIGHT_WITHIN_M)}
+    claims = {"pose": _fit_logistic(poses, ("score",), POSE_RIGHT_WITHIN_M, POSE_RIGHT_BY_LUCK)}
     placed = [clicks for clicks, pose in zip(photos, poses, strict=True) if _is_right(pose, POSE_RIGHT_WITHIN_M)]
     claims["answer"] = _fit_logistic([one for clicks in placed for one in clicks] or outcomes, CLICK_MEASURES)
     chances = (Calibration(claims).probability("pose", pose.location.measures) or 0 for pose in poses)
@@ -110,7 +111,7 @@ def _fit_matcher(config: MatchConfig, outcomes: list[Outcome]) -> tuple[MatchCon
 
 def _fit_radius(outcomes: list[Outcome]) -> dict[str, float]:
     """Quantile regression of the logarithm of the error, in spreads."""
-    values = np.array([[1, *(one.location.measures[name] for name in RADIUS_MEASURES)] for one in outcomes])
+    values = np.array([[1, *(one.location.measures[name] for name in CLICK_MEASURES)] for one in outcomes])
     ratios = np.log([_error_m(one) / one.location.measures["spread"] + 1e-3 for one in outcomes])
 
     def cost(weights: np.ndarray) -> float:
@@ -119,7 +120,7 @@ def _fit_radius(outcomes: list[Outcome]) -> dict[str, float]:
         return float(pinball.sum() + np.square(weights[1:]).sum() / 2)
 
     weights = minimize(cost, np.zeros(values.shape[1])).x
-    return dict(zip(("bias", *RADIUS_MEASURES), weights.round(4).tolist(), strict=True))
+    return dict(zip(("bias", *CLICK_MEASURES), weights.round(4).tolist(), strict=True))
 
 
 def _fit_score_weights(outcomes: list[Outcome]) -> dict[str, float]:
@@ -137,8 +138,10 @@ def _fit_score_weights(outcomes: list[Outcome]) -> dict[str, float]:
     return dict(zip(MEASURES, (start * np.exp(changes)).round(4).tolist(), strict=True))
 
 
-def _log_loss(logits: np.ndarray, right: list[bool]) -> float:
-    return float(np.logaddexp(0, np.where(right, -logits, logits)).sum())
+def _log_loss(logits: np.ndarray, right: list[bool], luck: float = 0) -> float:
+    """`luck` is the share that is right whatever its logit."""
+    lucky = np.logaddexp(logits, math.log(luck)) if luck else logits
+    return float((np.logaddexp(0, logits) - np.where(right, lucky, 0)).sum())
 
 
 def _rescored(outcome: Outcome, weights: dict[str, float]) -> Outcome:
@@ -167,7 +170,7 @@ def _is_right(outcome: Outcome, within_m: float) -> bool:
 
 
 def _fit_logistic(
-    outcomes: list[Outcome], names: tuple[str, ...] = (), within_m: float = WRONG_BEYOND_M
+    outcomes: list[Outcome], names: tuple[str, ...] = (), within_m: float = WRONG_BEYOND_M, luck: float = 0
 ) -> dict[str, float]:
     """Of being this near, or on the object; from the named measures, or else from all."""
     names = names or tuple(outcomes[0].location.measures)
@@ -177,7 +180,7 @@ def _fit_logistic(
 
     def cost(weights: np.ndarray) -> float:
         logits = weights[0] + (values - mean) / deviation @ weights[1:]
-        return _log_loss(logits, right) + 0.05 * np.square(weights).sum()
+        return _log_loss(logits, right, luck) + (RIDGE if len(names) > 1 else SINGLE_RIDGE) * np.square(weights).sum()
 
     bias, *scaled = minimize(cost, np.zeros(len(names) + 1)).x
     weights = scaled / deviation

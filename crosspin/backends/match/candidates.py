@@ -20,10 +20,12 @@ from crosspin.backends.match.score import measure_likeness, weighted_score
 from crosspin.backends.match.search import Anchor, Likelihood
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply
+from crosspin.maps.reference import Reference
 from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.dinov2 import shared_dinov2
 
 COMPARED_SPANS = 0.35  # Two poses are compared this far from the focus, each way.
+COVERAGE_SIDE = 8
 SEARCH_WINDOW_CELLS = 5  # A match from the search is within a square of this side.
 
 
@@ -44,6 +46,8 @@ class Candidate:
     viewpoint: Viewpoint
     measures: dict[str, float]
     score: float
+    # The GPS says that the photo is of a place nearby that is off the map, so a look-alike there would go unseen.
+    beside_map: bool
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ def find_candidates(
         if _convinces(found, config):
             break
     area = float(described.valid.sum()) * described.cell**2
-    candidates = [_scored(descriptor, correlator, kept, area) for kept in _distinct(found, config)]
+    candidates = [_scored(descriptor, correlator, kept, known, area) for kept in _distinct(found, config)]
     return sorted(candidates, key=lambda candidate: -candidate.score), np.mean(heat_maps, 0)
 
 
@@ -174,13 +178,28 @@ def _tighten(correlator: Correlator, pose: Pose, known: Known) -> Alignment | No
     return last
 
 
-def _scored(descriptor: Descriptor, correlator: Correlator, alignment: Alignment, area: float) -> Candidate:
+def _scored(
+    descriptor: Descriptor, correlator: Correlator, alignment: Alignment, known: Known, area: float
+) -> Candidate:
     config = correlator.config
     measures, density = measure_likeness(descriptor, correlator, alignment), alignment.fit.gps_density
     # A GPS fix that is false says nothing, and one that is true is near the camera.
     measures["gps"] = 0.0 if density is None else math.log(config.false_gps + (1 - config.false_gps) * density * area)
     viewpoint = Viewpoint(alignment.pose.camera, alignment.fit.position_error)
-    return Candidate(alignment, viewpoint, measures, weighted_score(measures, config.score_weights))
+    score = weighted_score(measures, config.score_weights)
+    return Candidate(alignment, viewpoint, measures, score, _is_beside_map(correlator.reference, alignment, known))
+
+
+def _is_beside_map(reference: Reference, alignment: Alignment, known: Known) -> bool:
+    if known.prior.position is None or not (alignment.fit.against_gps and known.scaled):
+        return False
+    camera, config = alignment.pose.camera, known.config
+    apart = np.subtract(known.prior.position, camera.position[:2])
+    middle, reach = focus(camera) + apart, COMPARED_SPANS * alignment.pose.span
+    on_map = reference.read(np.r_[middle - reach, middle + reach], (COVERAGE_SIDE,) * 2).valid.mean()
+    return bool(
+        config.gps_disagrees_m < np.hypot(*apart) < config.look_alike_reach_m and on_map < config.gps_checked_share
+    )
 
 
 def _alike(first: Pose, second: Pose, config: MatchConfig) -> bool:

@@ -186,12 +186,14 @@ class MatchConfig:
     # No radius is less than these two together: a render's truth is exact, but a real map's and a person's aim are not.
     least_radius_m: float = 1
     least_radius_px: float = 4
-    click_evidence: float = 0.5  # Without so much, a click must be on the fitted ground, among blocks that agree.
+    click_evidence: float = 1.0  # Without so much, a click must be on the fitted ground, among blocks that agree.
     support_widths: float = 0.09  # Of the photo: how near a block is to count as the click's neighbour.
-    least_support: float = 0.2
+    least_support: float = 0.6  # The share of those that agree, over that in the whole photo.
     same_place_spans: float = 0.08
     horizon_heights: float = 14
     gps_disagrees_m: float = 60
+    look_alike_reach_m: float = 1000  # A position that is further off is false, rather than of the next block.
+    gps_checked_share: float = 0.7  # Of the view from that position, which must be on the map to rule it out.
 
     # Outline.
     outline_margin: float = 1.5  # Objects reach beyond the photo.

@@ -62,15 +62,18 @@ def _judge_pose(
         and not math.dist(places[index], there) <= config.same_place_spans * alignment.pose.span
     ]
     repeated = alignment.fit.against_gps and any(_agrees(other, config) for other in rivals)
+    doubted = repeated or candidate.beside_map
     if "pose" in calibration.claims:
         logits = [_logit(calibration, one, config) for one in (candidate, *rivals)]
         chance, alone = float(softmax([*logits, 0])[0]), float(expit(logits[0]))
-        # Where the scene repeats, it surely does so where the GPS says too.
-        chance *= config.false_gps if repeated else 1
+        # If a look-alike may be where the GPS says, this pose is right only if the GPS is false.
+        chance *= config.false_gps if doubted else 1
     registered = may_register and chance >= config.registered_probability and _agrees(candidate, config)
     ambiguous = chance < config.registered_probability <= alone
     if repeated:
         note = "This scene repeats itself, and the photo's GPS or given position is somewhere else."
+    elif doubted:
+        note = "The photo's GPS or given position is of a place just off this map, which may look the same."
     else:
         note = "More than one place on this map looks like the photo." if ambiguous else "The match is not confirmed."
     return Answer(
@@ -82,7 +85,7 @@ def _judge_pose(
         registered=registered,
         ambiguous=ambiguous,
         plausible=alone >= calibration.floor,
-        measures=candidate.measures | {"score": candidate.score, "repeated": float(repeated)},
+        measures=candidate.measures | {"score": candidate.score, "repeated": float(doubted)},
     )
 
 
@@ -129,7 +132,7 @@ def _judge_click(
         radius = math.hypot(radius, config.least_radius_m, config.least_radius_px * reference.metres_per_pixel)
     tight = config.verified_radius_m if reference.metres_per_pixel else config.verified_radius_spans * pose.span
     sure = radius is not None and radius <= tight and confidence >= config.verified_confidence
-    verified = whole.registered and sure and _is_supported(placed, config)
+    verified = whole.registered and sure and _is_supported(measures, config)
     notes = (
         whole.notes
         if verified or not whole.registered
@@ -141,9 +144,8 @@ def _judge_click(
     return replace(answer, status="verified") if verified else answer, placed
 
 
-def _is_supported(placed: PlacedClick, config: MatchConfig) -> bool:
+def _is_supported(measures: dict[str, float], config: MatchConfig) -> bool:
     """By the map at the click itself, or by its lying amid ground that matched, as an open field or a car does."""
-    measures = placed.measures
-    if measures["support"] < config.least_support:
-        return False
-    return min(measures["evidence"], measures["close"]) >= config.click_evidence or bool(measures["enclosed"])
+    evidence = min(measures["evidence"], measures["close"])
+    amid = measures["enclosed"] and measures["support"] >= config.least_support * measures["agreement"]
+    return evidence >= config.click_evidence or bool(amid)
