@@ -1,6 +1,5 @@
 """The profile head's samples: sweeps along rays of rendered flights, from poses that are as wrong as fitted ones."""
 
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,14 +15,14 @@ from crosspin.backends.match.pose import Pose
 from crosspin.backends.match.profile import cues_of
 from crosspin.backends.match.sweep import Sweep, sweep_ray
 from crosspin.geo.surface import HeightGrid
-from crosspin.geo.transforms import pixel_centres, resize, sample, scaling, size_of
+from crosspin.geo.transforms import resize, sample, scaling, size_of
 from crosspin.hints import Placement
 from crosspin.maps.memory import MemoryReference
 from crosspin.nets.checkpoint import bundled_checkpoint, load_checkpoint
 from crosspin.nets.refiner import STRIDE, ReliefRefiner
 from crosspin.photos.memory import Picture
 from crosspin.support.identity import digest
-from crosspin.training.data.appearance import smooth_noise, vary_appearance
+from crosspin.training.data.appearance import smooth_noise
 from crosspin.training.data.flight_cases import KINDS, PHOTO_WIDTHS, choose_clicks
 from crosspin.training.data.flights import Region, Shot, draw_region, draw_shot
 from crosspin.training.data.imagery import Source
@@ -33,9 +32,6 @@ from crosspin.training.samples import Batch
 
 SHOTS_PER_REGION, RAYS_PER_SHOT = 5, 16
 RENDER_SHARE = 0.7  # Of the usual size. A sweep sees no more.
-# Whether a region has towers, and whether it is open country, where a lack of matches must not pass for a wall.
-LANDS = ((True, False), (False, False), (False, True), (True, False), (False, False))
-AGED_SHARE = 0.5
 GROUND_CELL_PX = 8
 DOUBT_SPANS = (0.002, 0.015)
 _CONFIG = MatchConfig()
@@ -53,9 +49,7 @@ class Profiles:
 
         @lru_cache(maxsize=1)
         def region(number: int) -> Region:
-            random, (towers, rural) = np.random.default_rng([number, *b"region"]), LANDS[number % len(LANDS)]
-            drawn = draw_region(sources, random, towers, rural=rural)
-            return _aged(drawn, random) if random.random() < AGED_SHARE else drawn
+            return draw_region(sources, np.random.default_rng([number, *b"region"]), towers=number % 2 == 0)
 
         def draw(number: int) -> Batch:
             return _draw(region(number // SHOTS_PER_REGION), refiner, np.random.default_rng([number, *b"profile"]))
@@ -88,16 +82,6 @@ def _draw(region: Region, refiner: ReliefRefiner, random: np.random.Generator) -
             if np.isfinite(on_ground := pose.to_world(np.array([x + 0.5, y + 0.5]))).all():
                 samples.append(_sample(sweep_ray(correlator, pose, on_ground), doubt, pose, shot))
     return torch.utils.data.default_collate(samples[:RAYS_PER_SHOT])
-
-
-def _aged(region: Region, random: np.random.Generator) -> Region:
-    """Real maps share less fine texture with a photo than rendered ones do."""
-    size = size_of(region.map)
-    stirred = pixel_centres(tuple(size)) + smooth_noise(random, size.max() // 10, tuple(size), 2) * random.uniform(
-        0.5, 2
-    )
-    coarse = resize(resize(sample(region.map, stirred), size / random.uniform(1, 2.2)), size)
-    return replace(region, map=vary_appearance(coarse, random, 0.9))
 
 
 def _fitted_ground(region: Region, scale: float, random: np.random.Generator) -> HeightGrid:

@@ -20,7 +20,6 @@ from crosspin.backends.match.pose import (
     Unknowns,
     X,
     Y,
-    misses,
 )
 from crosspin.backends.prior import Prior
 from crosspin.geo.surface import HeightGrid
@@ -58,6 +57,7 @@ class Noise:
 @dataclass(frozen=True)
 class Adjusted:
     pose: Pose
+    on_ground: np.ndarray  # For each match, the chance of that.
     log_odds: np.ndarray  # How much likelier each match is under this pose than by chance.
     misses: np.ndarray
     gps_density: float | None  # How likely the GPS's position is, for each unit of area, by the picture alone.
@@ -69,7 +69,8 @@ class Adjusted:
 
     def doubt(self, pixel: np.ndarray, place: np.ndarray) -> np.ndarray:
         """The standard deviations, sideways and outwards, of where a pixel's ray meets the ground."""
-        slopes = self.unknowns.slopes(self.values, Matches(pixel[None], place[None], np.ones(1))).of_misses[0]
+        under = self.unknowns.under(Matches(pixel[None], place[None], np.ones(1)))
+        slopes = self.unknowns.slopes(self.values, under).of_misses[0]
         return np.sqrt(np.diag(slopes @ self.covariance @ slopes.T))
 
 
@@ -91,12 +92,12 @@ def adjust(
             if gain < SETTLED:
                 break
     pose = problem.unknowns.pose(values) if fine else Pose(problem.unknowns.camera(values))
-    missed, slants = misses(pose.camera, matches, pose.ground.heights(matches.places))
-    log_odds = problem.explain(missed, slants, 1)[1]
+    missed, slants, _ = problem.residuals(values)
+    (on_ground, _), log_odds, _ = problem.explain(missed, slants, 1)
     covariance = np.linalg.inv(information)
     error = float(np.sqrt(problem.position_covariance(covariance)[:2, :2].trace() / 2))
     against = deviations is not None and deviations >= known.config.agrees_within
-    return Adjusted(pose, log_odds, missed, density, against, error, problem.unknowns, values, covariance)
+    return Adjusted(pose, on_ground, log_odds, missed, density, against, error, problem.unknowns, values, covariance)
 
 
 def student(squares: np.ndarray, freedom: float) -> np.ndarray:
@@ -134,9 +135,8 @@ class _Problem:
         relief = np.repeat([config.slope_doubt, config.hill_doubt], [2, HILLS**2])
         self.doubts[CAMERA_TERMS:] = relief * (config.terrain_doubt_share if terrain else 1) if fine else HELD
         self.measured, self.measured_doubts = np.zeros(3), np.full(3, np.inf)  # Of the camera's position.
-        self.first, ground = np.clip(self.unknowns.first, self.lower, self.upper), self.unknowns.ground
-        self._base, self._shapes = ground.base(matches.places), ground.shapes(matches.places)
-        self._slopes = self.unknowns.slopes(self.first, matches)
+        self.first, self._under = np.clip(self.unknowns.first, self.lower, self.upper), self.unknowns.under(matches)
+        self._slopes = self.unknowns.slopes(self.first, self._under)
 
     def explain(self, missed: np.ndarray, slants: np.ndarray, looseness: float) -> tuple[np.ndarray, ...]:
         """Each match's (2, count) chances of being on the ground and raised, its log-odds, and (count, 2) weights."""
@@ -157,8 +157,8 @@ class _Problem:
         """Better values, the log-likelihood gained, and the information matrix."""
         unknowns, matches, config = self.unknowns, self.matches, self.known.config
         if (np.abs(values - self._slopes.values)[:CAMERA_TERMS] > SLOPES_HOLD * USUAL_STEPS).any():
-            self._slopes = unknowns.slopes(values, matches)
-        missed, slants, beliefs = self._residuals(values)
+            self._slopes = unknowns.slopes(values, self._under)
+        missed, slants, beliefs = self.residuals(values)
         chances, _, weights = self.explain(missed, slants, looseness)
         counted = matches.weights * heeded
         weights *= counted[:, None] * min(1, self.independent / (chances.sum(0) @ counted + 1e-9))
@@ -184,15 +184,14 @@ class _Problem:
             tried = np.clip(
                 values + np.linalg.solve(information + np.diag(damping / steps**2), descent), self.lower, self.upper
             )
-            missed, _, beliefs = self._residuals(tried)
+            missed, _, beliefs = self.residuals(tried)
             if (gain := cost - scales @ np.r_[missed.ravel(), beliefs] ** 2 / 2) > 0:
                 return tried, float(gain), information
         return values, 0.0, information
 
-    def _residuals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def residuals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The matches' misses and slants, and the deviations from each belief; NaN for a camera under the ground."""
-        camera = self.unknowns.camera(values)
-        missed, slants = misses(camera, self.matches, self._base + self._shapes @ self.unknowns.ground_terms(values))
+        camera, missed, slants, _ = self.unknowns.misses(values, self._under)
         beliefs = np.r_[
             (values - self.expected) / self.doubts, (camera.position - self.measured) / self.measured_doubts
         ]

@@ -55,8 +55,8 @@ class MatchConfig:
     unknown_fov_doubt: float = 0.5
     bend_doubt: float = 0.025
     slope_doubt: float = 0.05
-    hill_doubt: float = 0.01  # Of the view's breadth.
-    hill_freedom: float = 3
+    hill_doubt: float = 0.016  # Of the view's breadth.
+    hill_freedom: float = 1.5
     hills_seen: float = 5  # About so many of the hills are settled by matches.
     terrain_doubt_share: float = 0.25  # Of the slope's and the hills' doubt, where there is a terrain model.
     belief_freedom: float = 5  # Of their Student's t.

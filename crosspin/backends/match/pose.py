@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from crosspin.geo.surface import GROUND, HeightGrid, Surface
 X, Y, ZOOM, HEADING, TILT, ROLL, LOG_FOV, BEND = range(8)
 USUAL_STEPS = np.array([0.05, 0.05, 0.05, 3, 10, 10, 0.5, 0.1])
 CAMERA_TERMS, SLOPE_STEP = len(USUAL_STEPS), 1e-4
-STEEPEST_DEG = 70
+STEEPEST_DEG, MOST_STRETCH = 70, 4
 LEAST_DIP = 0.04  # The tangent of a ray's angle below the horizon, at the least.
 
 
@@ -61,13 +60,14 @@ def first_camera(matches: Matches, assumed: Camera) -> Camera:
     return replace(assumed, position=position, heading_deg=assumed.heading_deg + float(np.angle(turn, deg=True)))
 
 
-def misses(camera: Camera, matches: Matches, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(count, 2): each place from where its ray is at that height, sideways and outwards; and the rays' slants."""
-    rays, offsets = camera.rays(matches.pixels), matches.places - camera.position[:2]
-    level = np.hypot(rays[:, 0], rays[:, 1]) + 1e-12
-    (east, south), slants = rays[:, :2].T / level, level / np.maximum(-rays[:, 2], LEAST_DIP * level)
-    outwards = offsets[:, 0] * east + offsets[:, 1] * south - (camera.position[2] - heights) * slants
-    return np.stack([offsets[:, 1] * east - offsets[:, 0] * south, outwards], 1), slants
+@dataclass(frozen=True)
+class Under:
+    """The ground under matches: the terrain, and what a unit of each term adds to its height and outward slope."""
+
+    matches: Matches
+    base: np.ndarray
+    shapes: np.ndarray  # (count, terms), as are the gradients.
+    gradients: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -117,19 +117,39 @@ class Unknowns:
         )
         return values[CAMERA_TERMS:] * first / now
 
-    def slopes(self, values: np.ndarray, matches: Matches) -> Slopes:
+    def under(self, matches: Matches) -> Under:
+        away = matches.places - self._start.position[:2]
+        step = SLOPE_STEP * self._span
+        further = matches.places + step * away / (np.linalg.norm(away, axis=1, keepdims=True) + 1e-9)
+        shapes = self.ground.shapes(matches.places)
+        return Under(matches, self.ground.base(matches.places), shapes, (self.ground.shapes(further) - shapes) / step)
+
+    def misses(self, values: np.ndarray, under: Under) -> tuple[Camera, np.ndarray, np.ndarray, np.ndarray]:
+        """The camera; each place from where its ray meets the ground, sideways and outwards; slants; and stretches.
+
+        A ray grazes ground that falls away, so there a small gap in height is a long way. Without that stretch, such
+        ground would seem to fit better than any other.
+        """
+        camera, terms, matches = self.camera(values), self.ground_terms(values), under.matches
+        rays, offsets = camera.rays(matches.pixels), matches.places - camera.position[:2]
+        level = np.hypot(rays[:, 0], rays[:, 1]) + 1e-12
+        (east, south), slants = rays[:, :2].T / level, level / np.maximum(-rays[:, 2], LEAST_DIP * level)
+        drops = camera.position[2] - under.base - under.shapes @ terms
+        stretches = 1 / np.maximum(1 + under.gradients @ terms * slants, 1 / MOST_STRETCH)
+        outwards = (offsets[:, 0] * east + offsets[:, 1] * south - drops * slants) * stretches
+        return camera, np.stack([offsets[:, 1] * east - offsets[:, 0] * south, outwards], 1), slants, stretches
+
+    def slopes(self, values: np.ndarray, under: Under) -> Slopes:
         steps = SLOPE_STEP * USUAL_STEPS
-        base, shapes = self.ground.base(matches.places), self.ground.shapes(matches.places)
-        nudged = [values, *(values + np.eye(CAMERA_TERMS, len(values)) * steps[:, None])]
-        cameras = [self.camera(each) for each in nudged]
-        heights = (base + shapes @ self.ground_terms(each) for each in nudged)
-        missed, slants = zip(*map(misses, cameras, repeat(matches), heights), strict=True)
-        of_misses, of_position = np.zeros((len(matches), 2, len(values))), np.zeros((3, len(values)))
-        of_misses[..., :CAMERA_TERMS] = (np.stack(missed[1:], -1) - missed[0][..., None]) / steps
+        camera, missed, slants, stretches = self.misses(values, under)
+        of_misses, of_position = np.zeros((*missed.shape, len(values))), np.zeros((3, len(values)))
+        for term, step in enumerate(steps):
+            moved, missed_then, _, _ = self.misses(values + step * (np.arange(len(values)) == term), under)
+            of_misses[..., term] = (missed_then - missed) / step
+            of_position[:, term] = np.subtract(moved.position, camera.position) / step
         unit_terms = self.ground_terms(np.r_[values[:CAMERA_TERMS], np.ones(TERMS)])
-        of_misses[:, 1, CAMERA_TERMS:] = shapes * unit_terms * slants[0][:, None]
-        moves = np.subtract([camera.position for camera in cameras[1:]], cameras[0].position)
-        of_position[:, :CAMERA_TERMS] = moves.T / steps
+        by_terms = under.shapes - under.gradients * missed[:, 1:]
+        of_misses[:, 1, CAMERA_TERMS:] = by_terms * unit_terms * (slants * stretches)[:, None]
         return Slopes(values, of_misses, of_position)
 
     def _corner(self, fov_deg: float) -> float:

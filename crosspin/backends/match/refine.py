@@ -16,6 +16,7 @@ from crosspin.backends.match.frames import frame_around, span_at, to_ground
 from crosspin.backends.match.pose import Pose
 from crosspin.backends.match.profile import Belief, believe
 from crosspin.backends.match.sweep import Sweep, sweep_ray
+from crosspin.backends.window import side_m
 from crosspin.geo.camera import Camera
 from crosspin.nets.refiner import STRIDE
 
@@ -68,12 +69,15 @@ def place_click(correlator: Correlator, alignment: Alignment, click: np.ndarray,
     spread = max(float(np.quantile(distances, RADIUS_HOLDS, weights=weights, method="inverted_cdf")), best.spread)
     if mass > RADIUS_HOLDS:  # The close look can sharpen a single answer, but says nothing of others along the ray.
         spread = math.sqrt(best.spread * spread)
+    nearness = _nearness(alignment, click, config.support_widths * pose.camera.size[0])
     measures = {
         "mass": mass,
         "wall": best.wall,
         "evidence": float(chances[best.rises] @ belief.evidence[best.rises] / mass),
         "close": best.evidence,
-        "support": _support(alignment, click, config.support_widths * pose.camera.size[0]),
+        "support": float(nearness @ alignment.agrees),
+        "level": float(nearness @ alignment.fit.on_ground),
+        "parallax": math.log1p(sweep.usual_rise * side_m(correlator.reference, np.full(2, sweep.cell))),
         "enclosed": float(_is_enclosed(alignment, click)),
     }
     level = _through(pose.camera.moved(rise=-best.height), click, best.point)
@@ -112,10 +116,10 @@ def _examine(
     return _Mode(rises, rise, wall, height, *_look_closely(correlator, level, point, sweep.cell))
 
 
-def _support(alignment: Alignment, click: np.ndarray, reach: float) -> float:
-    """The share of the blocks around the click that agree."""
+def _nearness(alignment: Alignment, click: np.ndarray, reach: float) -> np.ndarray:
+    """Each block's weight as the click's neighbour. They sum to nearly 1, unless there are hardly any."""
     nearness = np.exp(-np.square(alignment.blocks.pixels - click).sum(1) / (2 * reach**2))
-    return float(nearness @ alignment.agrees / (nearness.sum() + 1))
+    return nearness / (nearness.sum() + 1)
 
 
 def _is_enclosed(alignment: Alignment, click: np.ndarray) -> bool:

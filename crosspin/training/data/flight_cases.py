@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from crosspin.evaluation.cases import Case
@@ -23,6 +24,7 @@ GPS_ERROR_M = 6  # Along each axis. Most of it is the map's own offset.
 PHOTO_WIDTHS = (200, 512, 800, 800, 800)
 FURTHEST_CLICK_HEIGHTS = 5
 TALL_M = 15
+VEHICLE_EVERY, VEHICLE_M = 2, (4.6, 2.0)  # Of the clicks, if it is on the ground.
 INSET_SIDE, EDGE_MAP_M = 0.28, 200
 JUST_SHORT, BLOCK_AWAY = (0.52, 0.65), (1.0, 1.4)
 LOOK_ALIKE_BLOCKS = 5  # Each way.
@@ -74,6 +76,11 @@ def _cases(
     elif trap < INSET_SHARE:
         clicks[-2:] = _add_inset(picture, region.map, random)
 
+    for index, ((x, y), kind) in list(enumerate(clicks))[::VEHICLE_EVERY]:
+        if kind == "ground":
+            _add_vehicle(picture, shot, (x, y), scale)
+            clicks[index] = (x, y), "vehicle"
+
     hints = Hints(view="drone", metres_per_pixel=scale)
     if repeats or random.random() < GPS_SHARE:  # On a wrong map too, as where everything has changed.
         position = np.multiply(shot.camera.position[:2], len(mapped.map) / len(region.map)) - origin
@@ -119,6 +126,15 @@ def _add_inset(
     picture[top : top + height, left : left + width] = resize(overhead[::-1], 3 * size)[:height, :width]
     clicks = ((left, top) + random.uniform(0.25, 0.75, (2, 2)) * size).astype(int).tolist()
     return [((x, y), "inset") for x, y in clicks]
+
+
+def _add_vehicle(picture: np.ndarray, shot: Shot, pixel: tuple[int, int], metres_per_pixel: float) -> None:
+    """What people look for is often not on the map at all."""
+    random, point = np.random.default_rng(pixel), shot.points[pixel[::-1]]
+    outline = cv2.boxPoints(((0, 0), tuple(np.divide(VEHICLE_M, metres_per_pixel)), random.uniform(0, 180)))
+    body = np.vstack([np.pad(outline, ((0, 0), (0, 1)), constant_values=up) for up in (0, 1.5 / metres_per_pixel)])
+    corners = np.nan_to_num(shot.camera.to_pixels(point + body)).astype(np.int32)
+    cv2.fillConvexPoly(picture, cv2.convexHull(corners), random.uniform(20, 250, 3).tolist(), cv2.LINE_AA)
 
 
 def _cut_short(

@@ -46,6 +46,7 @@ class Region:
 class Shot:
     picture: np.ndarray
     camera: Camera
+    points: np.ndarray  # (rows, columns, 3)
     places: np.ndarray  # (rows, columns, 2): where the map shows each pixel. NaN for the sky and beyond the map.
     heights_m: np.ndarray  # Of each pixel above the bare earth, or 0 where it is on no building.
     on_wall: np.ndarray
@@ -125,6 +126,7 @@ def draw_shot(region: Region, kind: str, random: np.random.Generator, size_share
     return Shot(
         picture[..., [1, 1, 1]] if random.random() < GREY_SHARE else picture,
         camera,
+        sight.points,
         np.where(on_map, places + heights[..., None] * region.lean, np.nan),
         heights * scale,
         sight.on_wall,
