@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from crosspin.backends.match import MatchConfig
 from crosspin.backends.match.frames import view_extent
 from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply, bounds, pixel_centres, resize, sample, scaling, size_of
@@ -201,7 +202,7 @@ def draw_scene(place: Place, random: np.random.Generator) -> Scene:
     walls = random.uniform(60, 215) + random.uniform(-20, 20, 3)
     view = render_view(place.picture, place.heights_m, unit, camera, tuple(walls), layers=16)
 
-    centre, extent = view_extent(camera, 1.1)
+    centre, extent = view_extent(camera, MatchConfig().useful_heights)
     side_m, metres_per_pixel = np.clip(1.5 * extent.max() * unit, 300, 520), log_uniform(random, 0.35, 1.1)
     side, to_metres = round(side_m / metres_per_pixel), scaling(unit, side_m / 2 - centre * unit)
     on_place = apply(np.linalg.inv(to_metres), pixel_centres((2 * side, 2 * side)) * side_m / side / 2)

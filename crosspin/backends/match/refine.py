@@ -31,9 +31,8 @@ EDGE_SHARE = 0.005  # Of the photo's width: a pixel that falls this little outsi
 class PlacedClick:
     point: np.ndarray
     level: Camera  # Raised or lowered and moved, so that the click's ray meets height 0 at `point`.
-    spread: float  # In ground units; `radius` is calibrated from it.
     on_wall: bool
-    measures: dict[str, float]
+    measures: dict[str, float]  # The confidence and the radius are calibrated from these.
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,11 @@ def place_click(correlator: Correlator, alignment: Alignment, click: np.ndarray,
     if mass > RADIUS_HOLDS:  # The close look can sharpen a single answer, but says nothing of others along the ray.
         spread = math.sqrt(best.spread * spread)
     nearness = _nearness(alignment, click, config.support_widths * pose.camera.size[0])
+    spread = math.hypot(spread, sweep.cell / STRIDE)
     measures = {
+        "spread": spread,
+        "looseness": math.log(spread / pose.span),
+        "log_spread": math.log(side_m(correlator.reference, np.full(2, spread))),
         "mass": mass,
         "wall": best.wall,
         "evidence": float(chances[best.rises] @ belief.evidence[best.rises] / mass),
@@ -81,7 +84,7 @@ def place_click(correlator: Correlator, alignment: Alignment, click: np.ndarray,
         "enclosed": float(_is_enclosed(alignment, click)),
     }
     level = _through(pose.camera.moved(rise=-best.height), click, best.point)
-    return PlacedClick(best.point, level, math.hypot(spread, sweep.cell / STRIDE), best.wall >= 0.5, measures)
+    return PlacedClick(best.point, level, best.wall >= 0.5, measures)
 
 
 def _modes(chances: np.ndarray, config: MatchConfig) -> Iterator[np.ndarray]:

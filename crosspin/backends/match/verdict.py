@@ -13,7 +13,6 @@ from crosspin.backends.match.config import MatchConfig
 from crosspin.backends.match.correlation import Correlator
 from crosspin.backends.match.frames import reach_of
 from crosspin.backends.match.refine import PlacedClick, place_click
-from crosspin.backends.window import side_m
 from crosspin.geo.camera import Camera
 from crosspin.nets.calibration import Calibration
 
@@ -109,35 +108,23 @@ def _judge_click(
         return replace(unplaced, notes=("The click is on the sky or the far horizon.",)), None
     placed = place_click(correlator, candidate.alignment, click, on_ground)
     if not reference.contains(placed.point):
-        return replace(
-            unplaced, notes=("The photo matches this map, but the clicked place is beyond the map's edge.",)
-        ), None
+        note = "The photo matches this map, but the clicked place is beyond the map's edge."
+        return replace(unplaced, notes=(note,)), None
 
-    measures = (
-        whole.measures
-        | placed.measures
-        | {
-            "spread": placed.spread,
-            "looseness": math.log(placed.spread / pose.span),
-            "log_spread": math.log(side_m(reference, np.full(2, placed.spread))),
-        }
-    )
+    measures = whole.measures | placed.measures
     chance, given_pose = whole.confidence or 0, calibration.probability("answer", measures)
     confidence = chance if given_pose is None else chance * given_pose
     # With a pose that may be altogether wrong, no circle would hold 90% of the errors.
-    radius = (
-        None if chance < config.verified_confidence or whole.ambiguous else calibration.radius(placed.spread, measures)
-    )
+    placed_at_all = chance >= config.verified_confidence and not whole.ambiguous
+    radius = calibration.radius(measures["spread"], measures) if placed_at_all else None
     if radius is not None and reference.metres_per_pixel:
         radius = math.hypot(radius, config.least_radius_m, config.least_radius_px * reference.metres_per_pixel)
     tight = config.verified_radius_m if reference.metres_per_pixel else config.verified_radius_spans * pose.span
     sure = radius is not None and radius <= tight and confidence >= config.verified_confidence
     verified = whole.registered and sure and _is_supported(measures, config)
-    notes = (
-        whole.notes
-        if verified or not whole.registered
-        else ("The photo matches this map, but not closely at the click.",)
-    )
+    notes = whole.notes
+    if whole.registered and not verified:
+        notes = ("The photo matches this map, but not closely at the click.",)
     if placed.on_wall:
         notes += ("The click seems to be on a wall, so this is its foot.",)
     answer = replace(whole, point=placed.point, radius=radius, confidence=confidence, notes=notes, measures=measures)

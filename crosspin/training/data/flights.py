@@ -52,24 +52,19 @@ class Shot:
     on_wall: np.ndarray
 
 
-def draw_region(
-    sources: list[Source], random: np.random.Generator, towers: bool = False, repeats: int = 1, rural: bool = False
-) -> Region:
+def draw_region(sources: list[Source], random: np.random.Generator, towers: bool = False, repeats: int = 1) -> Region:
     """Sites that are too small are laid side by side. With `repeats`, one block stands so many times each way."""
     sites = choose_source([source for source in sources if _can_be_flown(source.sites)] or sources, random).sites
     scale = sites[0].metres_per_pixel
     side = min(round(SIDE_M / scale / repeats), *(site.size.min() for site in sites))
     across = repeats if repeats > 1 else max(1, min(round(SIDE_M / scale / side), int(len(sites) ** 0.5)))
     tries = (random.choice(len(sites), (across // repeats) ** 2, replace=False) for _ in range(BUILT_UP_TRIES))
-    chosen = (min if rural else max)(
-        tries, key=lambda indices: sum(np.count_nonzero(sites[index].objects[0]) for index in indices)
-    )
+    chosen = max(tries, key=lambda indices: sum(np.count_nonzero(sites[index].objects[0]) for index in indices))
     parts = [_piece(sites[index], side, random) for index in chosen] * repeats**2
     old, new, heights_m, canopy = (
         np.concatenate([np.concatenate(layer[row::across], 1) for row in range(across)])
         for layer in zip(*parts, strict=True)
     )
-    heights_m = heights_m * (not rural)
     size, slope = tuple(size_of(new)), random.choice([0, 0.03, 0.08, 0.14]) * (repeats == 1)
     buildings = (heights_m * (random.uniform(2, 3.5) if towers else 1) / scale).clip(max=50 / scale).astype(np.float32)
     landscape = Landscape(
