@@ -57,6 +57,7 @@ def _evidence(location: Location, reference: Reference) -> dict[str, Any]:
             "matrix": (view @ layer.to_plane)[:2].tolist(),
             "box": None if layer.box is None else apply(view, corners(layer.box)).tolist(),
             "score": layer.score,
+            "key": layer.key,
         }
         for layer in evidence.layers
     ]

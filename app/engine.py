@@ -1,7 +1,7 @@
 """Running the models: in this process, or wherever a host's GPU function runs."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ class Ask:
     reference: Path
     backends: tuple[str, ...]
     hints: dict[str, Any]
+    guides: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,16 @@ class Reply:
 class Engine:
     """With `on_gpu`, this process never touches a model: the locator is made where that decorator runs things."""
 
-    def __init__(self, locator: Locator | None, on_gpu: Callable[[Callable], Callable] | None) -> None:
-        self._locator = locator if locator or on_gpu else Locator()
-        self.backend = locator.backend if locator else "auto"
+    def __init__(
+        self, locator: Locator | None, on_gpu: Callable[[Callable], Callable] | None, checkpoints: Sequence[Path] = ()
+    ) -> None:
+        self._locator, self._checkpoints = (
+            locator if locator or on_gpu else Locator(checkpoint=checkpoints),
+            checkpoints,
+        )
+        # One on the CPU starts no GPU, and loads no model until it is asked for an answer.
+        offered = self._locator or Locator(checkpoint=checkpoints, device="cpu")
+        self.backend, self.backends, self.guides = offered.backend, offered.backends, offered.guides
         self.heap = HeapTrimmer()
         self.inputs = self._locator.inputs if self._locator else Inputs()
 
@@ -57,13 +65,19 @@ class Engine:
                 self.heap.trim_soon()
 
     def _run(self, ask: Ask, progress: Progress) -> list[Reply]:
-        locator = self._locator = self._locator or Locator()
+        locator = self._locator = self._locator or Locator(checkpoint=self._checkpoints)
         replies = []
         for backend in ask.backends:
             started = time.perf_counter()
             try:
                 found = locator.locate(
-                    ask.photo, ask.click, ask.reference, backend=backend, progress=progress, **ask.hints
+                    ask.photo,
+                    ask.click,
+                    ask.reference,
+                    backend=backend,
+                    guides=ask.guides,
+                    progress=progress,
+                    **ask.hints,
                 )
                 model = locator.describe(found.found_by, found.view)
                 replies.append(Reply(found, model=model, seconds=time.perf_counter() - started))

@@ -30,6 +30,7 @@ class Click(BaseModel):
     reference: File
     click: tuple[float, float]
     backends: list[str]
+    guides: bool | None = None
     hints: dict[str, Any] = {}
 
 

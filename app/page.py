@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import CancelledError
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -12,7 +13,6 @@ from starlette.middleware import Middleware
 from crosspin import CrosspinError, InputError, Locator
 from crosspin.evaluation.cases import read_cases
 from crosspin.exports import EVIDENCE_FORMATS, POINT_FORMATS
-from crosspin.hints import BACKEND_TITLES, BACKENDS
 from crosspin.support.bundled import EXAMPLES
 
 from .answers import Answers
@@ -30,9 +30,16 @@ THEME = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monos
 MAIN = "import(new URL('crosspin/static/main.js', document.baseURI))"
 
 
-def build_page(locator: Locator | None = None, on_gpu: Callable[[Callable], Callable] | None = None) -> "Page":
-    """`on_gpu` is a host's decorator for functions that need its GPU, such as `spaces.GPU`."""
-    engine, uploads, answers = Engine(locator, on_gpu), Uploads(), Answers()
+def build_page(
+    locator: Locator | None = None,
+    on_gpu: Callable[[Callable], Callable] | None = None,
+    checkpoints: Sequence[str | Path] = (),
+) -> "Page":
+    """`on_gpu` is a host's decorator for functions that need its GPU, such as `spaces.GPU`.
+
+    `checkpoints` are for the locator that is made where none is given.
+    """
+    engine, uploads, answers = Engine(locator, on_gpu, [Path(path) for path in checkpoints]), Uploads(), Answers()
     routes = Routes(engine.inputs, uploads, answers)
 
     def answer(event: gr.EventData) -> str:
@@ -47,9 +54,8 @@ def build_page(locator: Locator | None = None, on_gpu: Callable[[Callable], Call
             progress("Locating", 0)
             photo, reference = (uploads.path(file.token, file.name) for file in (asked.photo, asked.reference))
             hints = vars(to_hints(asked.hints | asked.reference.placement))
-            replies = engine.answer(
-                Ask(photo, asked.click, reference, tuple(asked.backends[: len(BACKENDS)]), hints), progress
-            )
+            backends = tuple(asked.backends[: len(engine.backends)])
+            replies = engine.answer(Ask(photo, asked.click, reference, backends, hints, asked.guides), progress)
             opened = routes.reference(asked.reference)
             return json.dumps(
                 {"ticket": asked.ticket, "answers": [answers.describe(reply, opened) for reply in replies]}
@@ -92,7 +98,8 @@ def _settings(engine: Engine) -> dict[str, Any]:
     return {
         "examples": examples,
         "backend": engine.backend,
-        "backends": BACKEND_TITLES,
+        "backends": engine.backends,
+        "guides": engine.guides,
         "pointFormats": {suffix: kind.title for suffix, kind in POINT_FORMATS.items()},
         "evidenceFormats": {suffix: title for suffix, title in EVIDENCE_FORMATS.items() if title},
         "largestUploadGb": LARGEST_UPLOAD_GB,

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+TEXT_PARTS = ("name", "key")
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -15,6 +17,7 @@ class Layer:
     to_plane: np.ndarray  # 3x3, from its own pixels.
     box: np.ndarray | None = None  # ReCOT's box at this step, and its score.
     score: float | None = None
+    key: tuple[str, str] = ("unlikely", "likeliest")  # What a heat map's 0 and 1 stand for.
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Evidence:
     @property
     def main_layer(self) -> Layer:
         """The heat map behind the answer: ReCOT's last step, or else the first."""
-        return self.layers[-1 if self.layers[0].score is not None else 0]
+        return [self.layers[0], *(layer for layer in self.layers if layer.score is not None)][-1]
 
     def without_pose(self) -> "Evidence":
         return Evidence(self.to_file, self.searched, self.layers[:1])
@@ -38,7 +41,9 @@ class Evidence:
         """Everything, under flat names such as `layers/Likelihood/values`."""
         named = {name: getattr(self, name) for name in ("to_file", "searched", "footprint", "matches")}
         for layer in self.layers:
-            named |= {f"layers/{layer.name}/{part}": value for part, value in vars(layer).items() if part != "name"}
+            named |= {
+                f"layers/{layer.name}/{part}": value for part, value in vars(layer).items() if part not in TEXT_PARTS
+            }
         named |= {f"photo_maps/{name}": values for name, values in self.photo_maps.items()}
         return {name: np.asarray(values) for name, values in named.items() if values is not None}
 

@@ -10,7 +10,6 @@ from crosspin.errors import InputError, shortened
 
 NETWORKS = ("ocgnet", "recot")
 BACKEND_TITLES = {"auto": "Auto", "match": "Matcher", "ocgnet": "OCGNet", "recot": "ReCOT"}
-BACKENDS = tuple(BACKEND_TITLES)
 VIEWS = ("drone", "ground")
 LARGEST_NUMBER = 1e9  # More than any pixel or map coordinate.
 

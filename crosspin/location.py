@@ -24,8 +24,21 @@ FIELDS = (
     "photo", "reference", "click_x", "click_y", "found_by", "checkpoint", "view", "length_m", "width_m",
     "camera_x", "camera_y", "camera_lat", "camera_lon", "heading_deg", "fov_deg", "bearing_deg", "range_m",
     "camera_error_m", "bearing_error_deg", "uid", "area_m2", "camera_height_m", "pitch_deg", "roll_deg", "elevation_m",
+    "guides",
 )  # fmt: skip
-TEXT_FIELDS = ("id", "status", "backend", "message", "photo", "reference", "found_by", "checkpoint", "view", "uid")
+TEXT_FIELDS = (
+    "id",
+    "status",
+    "backend",
+    "message",
+    "photo",
+    "reference",
+    "found_by",
+    "checkpoint",
+    "view",
+    "uid",
+    "guides",
+)
 SHAPES = ("outline", "footprint")
 UID_LENGTH = 16
 _FIELD_VALUES = itemgetter(*FIELDS)
@@ -69,6 +82,7 @@ class Location:
     click_y: float | None = None
     found_by: str | None = None  # Which of its members `auto` took the answer from; otherwise the backend.
     checkpoint: str | None = None
+    guides: str | None = None  # The names of those that helped a network, with spaces between.
     view: str | None = None
     length_m: float | None = None
     width_m: float | None = None

@@ -11,18 +11,19 @@ from typing import Any
 import torch
 
 from crosspin.backends.answer import Answer
+from crosspin.backends.given import BUNDLED, given_backends, read_checkpoints
 from crosspin.backends.inputs import Inputs, PhotoSource, ReferenceSource
 from crosspin.backends.prior import Prior, gather_prior
 from crosspin.backends.protocol import NoFit, Task
-from crosspin.backends.registry import Backends, known_backend
+from crosspin.backends.registry import Backends
 from crosspin.backends.revise import intersect
 from crosspin.backends.window import Progress, Workspace
 from crosspin.errors import CheckpointError, InputError, shortened
 from crosspin.hints import Hints
 from crosspin.location import Location, Point, Sources
-from crosspin.nets.checkpoint import load_checkpoint
 from crosspin.nets.device import choose_device
 from crosspin.registration import Registration
+from crosspin.support.files import as_text
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,8 @@ MOST_STEPS = 32
 class Locator:
     """Finds clicked objects. Keep one and reuse it, from any thread: it caches the work on maps and photos.
 
-    `backend` is auto, match, ocgnet or recot; it defaults to the network in `checkpoint`, or else to auto.
+    `backend` is auto, match, ocgnet or recot; it defaults to the network in `checkpoint`, or else to auto. Of a list of
+    checkpoints, each is a further backend, named by its file. Without `guides`, OCGNet and ReCOT run by themselves.
     `steps` is ReCOT's number of recurrent steps, and `sigma` the width of OCGNet's click map.
     Without `outlines`, the matcher gives points only, and needs no segmenter.
     """
@@ -40,22 +42,26 @@ class Locator:
     def __init__(
         self,
         backend: str | None = None,
-        checkpoint: str | Path | None = None,
+        checkpoint: str | Path | Sequence[str | Path] | None = None,
         device: str | None = None,
         *,
         steps: int | None = None,
         sigma: float | None = None,
         outlines: bool = True,
+        guides: bool = True,
     ) -> None:
         overrides = _overrides(steps, sigma)
         self.device = choose_device(device)
-        given = None if checkpoint is None else load_checkpoint(Path(checkpoint), overrides)
-        its_backend = "auto" if given is None else given.spec.backend
-        self.backend = known_backend(backend or its_backend)
-        if given and self.backend not in ("auto", its_backend):
-            raise CheckpointError(f"{given.name} is for {its_backend}, not for {self.backend}.")
-        self.inputs = Inputs()
+        paths = [checkpoint] if isinstance(checkpoint, str | os.PathLike) else checkpoint or []
+        given = read_checkpoints([Path(path) for path in paths], overrides)
         self._backends = Backends(self.device, given, overrides, outlines)
+        self.backends, self.given_backends = self._backends.titles, given_backends(given)
+        self.backend, self.guides = self.check_backend(backend or (*self.given_backends, "auto")[0]), guides
+        if len(given) == 1 and self.backend.removeprefix(BUNDLED) not in ("auto", *self.given_backends):
+            raise CheckpointError(
+                f"{as_text(Path(paths[0]).name)} is for {self.given_backends[0]}, not for {self.backend}."
+            )
+        self.inputs = Inputs()
         self._workspace = Workspace()
 
     @torch.inference_mode()
@@ -65,12 +71,14 @@ class Locator:
         reference: ReferenceSource | None,
         *,
         backend: str | None = None,
+        guides: bool | None = None,
         progress: Progress = lambda stage, done: None,
         hints: Hints | None = None,
         **more_hints: Any,
     ) -> Registration:
         """Find where a photo lies. Each is a path, a PIL image or an RGB array. Keywords are fields of `Hints`."""
-        name, given, started = known_backend(backend or self.backend), Hints.of(more_hints, hints), time.perf_counter()
+        name, given = self.check_backend(backend or self.backend), Hints.of(more_hints, hints)
+        guided, started = self.guides if guides is None else guides, time.perf_counter()
         picture = self.inputs.open_photo(photo)
         area = None if reference is None else self.inputs.open_reference(reference, given)
         terrain = self.inputs.open_terrain(given, area)
@@ -78,7 +86,7 @@ class Locator:
             nowhere = NoFit(name, "There is no reference to look for the photo on.")
             return Registration(nowhere, picture, None, Prior(), name, None, lambda answer: None)
         prior = gather_prior(picture, area, given)
-        task = Task(picture, area, given, prior, replace(self._workspace, progress=progress), terrain)
+        task = Task(picture, area, given, prior, replace(self._workspace, progress=progress), terrain, guided)
         fit = self._backends[name].register(task)
         seconds = time.perf_counter() - started
         logger.info("%s on %s, by %s: %s, in %.2f s", picture.name, area.name, name, fit.overall.status, seconds)
@@ -102,6 +110,9 @@ class Locator:
         """Where the bearings of one object cross, from its locations in two or more ground photos on this reference."""
         area = self.inputs.open_reference(reference, given := Hints.of(more_hints, hints))
         return intersect(locations, area, self.inputs.open_terrain(given, area))
+
+    def check_backend(self, name: str) -> str:
+        return self._backends.known(name)
 
     def describe(self, backend: str | None = None, view: str | None = None) -> str:
         """Which networks and weights a backend runs, in plain words."""

@@ -16,3 +16,5 @@ class ReCOTConfig:
     sam_loss: bool = True
     # Not in the paper: the steps read RFEM's result on its finer grid.
     fine_readout: bool = False
+    # Nor is this: each later step corrects its box from the cells around the last one.
+    read_around: bool = False

@@ -1,9 +1,9 @@
 """The detection, token-guidance and SAM-distillation losses."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from recot.boxes import generalised_iou
 from recot.layers import cell_centres
 from recot.recurrence import Steps
 
@@ -66,20 +66,3 @@ def mask_loss(logits: Tensor, wanted: Tensor) -> Tensor:
     predicted = logits.sigmoid()
     dice = 1 - (2 * (predicted * wanted).sum(-1) + 1) / (predicted.sum(-1) + wanted.sum(-1) + 1)
     return F.binary_cross_entropy_with_logits(logits, wanted, reduction="none").mean(-1) + dice
-
-
-def box_iou(first: Tensor, second: Tensor) -> Tensor:
-    overlap, union, _ = _areas(first, second)
-    return overlap / union
-
-
-def generalised_iou(first: Tensor, second: Tensor) -> Tensor:
-    overlap, union, hull = _areas(first, second)
-    return overlap / union - (hull - union) / hull
-
-
-def _areas(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low, high = torch.minimum(first, second), torch.maximum(first, second)
-    overlap = (low[..., 2:] - high[..., :2]).clamp_min(0).prod(-1)
-    union = (first[..., 2:] - first[..., :2]).prod(-1) + (second[..., 2:] - second[..., :2]).prod(-1) - overlap
-    return overlap, union, (high[..., 2:] - low[..., :2]).prod(-1)

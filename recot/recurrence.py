@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from recot.config import ReCOTConfig
+from recot.edges import EdgeReader
 from recot.layers import Attention, FeedForward, TokenPool, cell_centres, position_code, to_sequence
 
 
@@ -20,12 +21,25 @@ class Steps:
     cell_terms: Tensor  # (batch, cells, 4): the cell's part of the same four.
     responses: Tensor  # (batch, steps, rows, columns): logits.
     stride: int
+    edge_reader: EdgeReader | None = None
 
     def boxes_at(self, cells: Tensor) -> Tensor:
         """Each token's (x1, y1, x2, y2) in reference pixels, at the given (batch, steps, tokens) cells."""
-        terms = self.token_terms[..., :4] + self.cell_terms[torch.arange(len(cells))[:, None, None], cells]
-        centre, half = cell_centres(self.responses)[cells] + terms[..., :2], terms[..., 2:].clamp(max=5).exp()
-        return torch.cat([centre - half, centre + half], -1) * self.stride
+        terms, places = self.cell_terms[torch.arange(len(cells))[:, None, None], cells], cell_centres(self.responses)
+        if self.edge_reader is None:
+            return _boxes(places[cells], terms + self.token_terms[..., :4]) * self.stride
+        proposed = _boxes(places, self.cell_terms).unflatten(1, self.responses.shape[2:])
+        boxes: list[Tensor] = []
+        for pointed, fresh, change in zip(
+            places[cells].unbind(1), _boxes(places[cells], terms).unbind(1), self.token_terms.unbind(1), strict=True
+        ):
+            if boxes:  # A token that has turned to another object starts from that cell's box.
+                last = boxes[-1].detach()
+                stays = ((pointed > last[..., :2] - 1) & (pointed < last[..., 2:] + 1)).all(-1, keepdim=True)
+                fresh = self.edge_reader(torch.where(stays, last, fresh.detach()), pointed, proposed)
+            half = (fresh[..., 2:] - fresh[..., :2]) / 2
+            boxes.append(_boxes(fresh[..., :2] + half, change[..., :4] + F.pad(half.log(), (2, 0))))
+        return torch.stack(boxes, 1) * self.stride
 
     def best(self) -> tuple[Tensor, Tensor, Tensor]:
         """For each step, the most confident token's box, its score, and its likelihood over the cells."""
@@ -34,6 +48,11 @@ class Steps:
         chosen = token[..., None, None]
         likelihood = self.pointers.take_along_dim(chosen, 2).exp().view_as(self.responses)
         return self.boxes_at(cells).take_along_dim(chosen, 2)[:, :, 0], scores, likelihood
+
+
+def _boxes(places: Tensor, terms: Tensor) -> Tensor:
+    centre, half = places + terms[..., :2], terms[..., 2:].clamp(max=5).exp()
+    return torch.cat([centre - half, centre + half], -1)
 
 
 class Recurrence(nn.Module):
@@ -48,6 +67,7 @@ class Recurrence(nn.Module):
             nn.init.zeros_(layer.weight)
         self.log_sharpness = nn.Parameter(torch.tensor([math.log(20), math.log(12)]))
         self.response_threshold = nn.Parameter(torch.tensor(0.7))
+        self.edge_reader = EdgeReader() if config.read_around else None
 
     def forward(
         self,
@@ -83,4 +103,5 @@ class Recurrence(nn.Module):
             + (0 if proposals is None else to_sequence(proposals)),
             responses=(responding * (cosines[:, :, -1] - self.response_threshold)).unflatten(-1, reference.shape[-2:]),
             stride=stride,
+            edge_reader=self.edge_reader,
         )

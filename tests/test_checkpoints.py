@@ -58,7 +58,7 @@ def test_a_version_1_file_still_gives_its_answer(name, box_in_that_release, tmp_
     stored = Path(__file__).parent / "stored" / f"{name}-1.safetensors.gz"
     (path := tmp_path / "old.safetensors").write_bytes(gzip.decompress(stored.read_bytes()))
     network, tokens = load_checkpoint(path).network, torch.arange(384 * 120.0).sin().view(1, 384, 10, 12)
-    stages = network.encode_reference(tokens), network.prepare_photo(tokens[..., :6, :7])
+    stages = network.encode_reference(tokens), network.prepare_photo(network.descriptor(tokens[..., :6, :7]), None)
     output, _ = locate(network, *stages, torch.tensor([[30.0, 40]]), ground=False)
     assert output.boxes[0].tolist() == pytest.approx(box_in_that_release, abs=0.01)
 
@@ -75,7 +75,8 @@ def test_a_version_2_file_still_gives_its_answer(name, tmp_path):
         output = network.cover(TOKENS) if name == "reader" else network(PICTURES.movedim(1, -1) * 100)
     else:
         reference, photo = (PICTURES, PICTURES[..., :64, :96]) if "swin" in name else (TOKENS, TOKENS[..., :6, :7])
-        found, _ = locate(network, network.encode_reference(reference), network.prepare_photo(photo), CLICKS, False)
+        given = (photo,) if "swin" in name else (network.descriptor(photo), None)
+        found, _ = locate(network, network.encode_reference(reference), network.prepare_photo(*given), CLICKS, False)
         output = torch.cat([found.boxes[0], found.likelihood.flatten()[:8].log()])
     assert output.flatten()[:12].tolist() == pytest.approx(stored["output"], abs=2e-3)
 

@@ -3,18 +3,25 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
+from crosspin.geo.camera import Camera
+from crosspin.geo.transforms import pixel_centres
+from crosspin.nets.attitude import find_attitude, steps_at, true_steps
+from crosspin.nets.boxes import box_iou, cell_centres
 from crosspin.nets.dinov2 import BLOCKS, FrozenDinov2
 from crosspin.nets.hub import DINOV2_SMALL, SWIN_TINY
 from crosspin.nets.inference import for_inference
 from crosspin.nets.layout import layout_votes
 from crosspin.nets.pixels import normalise
 from crosspin.nets.spec import FROZEN, Spec
+from crosspin.nets.surroundings import Surroundings
 from crosspin.nets.tiling import blend, tiles
 from crosspin.training.recipe import PRESETS
 from ocgnet.click_map import gaussian_map
 from ocgnet.head import AnchorHead
-from recot.loss import generalised_iou
+from recot.boxes import generalised_iou
+from recot.edges import EdgeReader
 from recot.swin import SwinTiny
 
 CPU = torch.device("cpu")
@@ -24,13 +31,13 @@ HAS_BOX = torch.tensor([True, True])
 
 
 def bundled(name, **config):
-    """The network inside the bundled configuration, which takes descriptors."""
+    """The network inside the bundled configuration, which takes features."""
     torch.manual_seed(0)
-    return Spec(name, FROZEN, PRESETS["bundled"][name].config | config).build().core
+    return Spec(name, FROZEN, PRESETS["bundled"][name].config | config, turning=True).build().core
 
 
 def tokens():
-    return torch.randn(2, 128, 8, 9), CLICKS, torch.randn(2, 128, 13, 15)
+    return torch.randn(2, 192, 8, 9), CLICKS, torch.randn(2, 192, 13, 15)
 
 
 def losses_of(network, output):
@@ -115,6 +122,37 @@ def test_layout_votes_find_the_click_under_any_turn_where_its_own_cell_has_a_twi
     votes = layout_votes(photo, reference, torch.tensor([[7.5, 7.5]]))[0]
     assert divmod(votes.argmax().item(), 36) == (17, 12)
     assert votes[17, 12] > votes[3, 30] + 0.5
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_turned_photo_gets_the_maps_own_features_once_its_attitude_is_found(turns):
+    torch.manual_seed(turns)
+    surroundings, described = Surroundings(64, 96), F.avg_pool2d(torch.randn(1, 64, 32, 38), 3, 1)
+    with torch.no_grad():
+        reference, photo = surroundings(described), described[..., 6:25, 3:22].rot90(turns, (2, 3))
+        attitude, middle = find_attitude(surroundings, photo[0], [reference[0]]), torch.tensor([[9.5, 9.5]])
+        features = surroundings.posed(photo, middle[None], steps_at(attitude[None], middle, (19, 19)))[0]
+    assert (attitude[0] + turns * torch.pi / 2).cos() > 0.98
+    likeness = F.cosine_similarity(features[..., None], reference[0], dim=0)
+    assert divmod(likeness.argmax().item(), 36) == (15, 12)
+    assert likeness.max() > 0.9
+
+
+def test_the_attitudes_of_training_and_of_the_search_agree_on_a_tilted_camera():
+    camera, size = Camera.aimed((40, 30), 15, 70, 40, 60, (19, 13)), (19, 13)
+    places = torch.from_numpy(camera.to_world(pixel_centres(size))[..., :2]).float()
+    places[:4, :6] = torch.nan
+    perspective = np.tan(np.radians(40)) * np.sqrt(19 * 13) / 2 / camera.focal_length
+    attitude = torch.tensor([[-np.radians(70), np.log(19 / 15), np.log(np.cos(np.radians(40))), perspective]]).float()
+    expected = steps_at(attitude, cell_centres(places[..., 0]), size)
+    torch.testing.assert_close(true_steps(places[None]), expected, atol=0.02, rtol=0)
+
+
+def test_a_later_step_takes_its_box_from_the_cells_around_the_last():
+    true, proposed = torch.tensor([3.0, 2, 9, 7]), torch.rand(1, 10, 12, 4) + torch.tensor([0, 0, 1, 1])
+    proposed[0, 2:7, 3:9] = true + 0.6 * torch.randn(5, 6, 4, generator=torch.manual_seed(0))
+    last = (true + torch.tensor([1, -1, -0.7, 1]))[None, None]
+    assert box_iou(EdgeReader()(last, torch.tensor([[[5.5, 4.5]]]), proposed), true) > box_iou(last, true) + 0.2
 
 
 @pytest.mark.parametrize("spec", [Spec("ocgnet", "resnet18"), Spec("recot", "swin-tiny")], ids=["ocgnet", "recot"])

@@ -19,6 +19,7 @@ from servers import served
 from app import uploads
 from crosspin import InputError
 from crosspin.evaluation.cases import read_cases
+from crosspin.nets.checkpoint import bundled_checkpoint
 from crosspin.support.bundled import EXAMPLES
 
 TOKEN = "0123456789abcdef" * 2
@@ -264,15 +265,17 @@ def test_odd_names_and_numbers_never_give_a_server_error(address):
 
 def test_the_space_folder_answers_through_a_forked_gpu_function(crosspin, town, tmp_path):
     folder = tmp_path / "space"
-    assert [crosspin("space", folder).status for _ in range(2)] == [0, 2]
+    mine = shutil.copy(bundled_checkpoint("ocgnet"), tmp_path / "it's mine.safetensors")
+    assert [crosspin("space", folder, "--checkpoint", mine).status for _ in range(2)] == [0, 2]
     card = dict(line.split(": ", 1) for line in (folder / "README.md").read_text("utf-8").splitlines() if ": " in line)
     assert (card["sdk"], card["python_version"], len(card["short_description"]) <= 60) == ("gradio", '"3.12"', True)
     assert {"spaces", "torch>=2.8"} <= set((folder / "requirements.txt").read_text().split())
     (folder / "spaces.py").write_text(FORKING_SPACES)
     with served([sys.executable, "app.py"], folder, tmp_path, SPACES_ZERO_GPU="true") as address:
         client = Client(address, verbose=False, analytics_enabled=False)
-        found = ask(client, town)
+        found, own = ask(client, town, backend="auto"), ask(client, town, guides=False)
         with pytest.raises(AppError, match=r"outside photo\.jpg"):
             ask(client, town, click_x=-4)
     assert town.metres_off(found["lat"], found["lon"]) < 1.5
+    assert (own["checkpoint"], own["guides"]) == (mine.name, None)
     assert (folder / "forked").exists()

@@ -20,6 +20,7 @@ from crosspin.nets.segmenter import shared_segmenter
 from crosspin.training import loop
 from crosspin.training.data.aligned import draw_aligned_pair
 from crosspin.training.data.flight_cases import render_flights
+from crosspin.training.data.flight_scenes import draw_flight_scene
 from crosspin.training.data.flights import KINDS, draw_region, draw_shot
 from crosspin.training.data.imagery import load_sources
 from crosspin.training.data.labelling import label_objects
@@ -53,7 +54,7 @@ def small(imagery):
 def likeness(photo, reference, matches):
     known = np.isfinite(matches[..., 0])
     shown = sample(reference, np.nan_to_num(matches)).astype(float)
-    return np.corrcoef(resize(photo, matches.shape[:2]).mean(-1)[known], shown.mean(-1)[known])[0, 1]
+    return np.corrcoef(resize(photo, matches.shape[1::-1]).mean(-1)[known], shown.mean(-1)[known])[0, 1]
 
 
 def test_splits_share_no_place(sources):
@@ -76,6 +77,14 @@ def test_rendered_labels_are_true(seed, sources):
         assert scene["masks"][view, click, row, column] > 0
     pairs = [draw_aligned_pair(sources["train"], np.random.default_rng([seed, number]), 4) for number in range(4)]
     assert np.mean([likeness(pair["photos"], pair["reference"], pair["matches"]) for pair in pairs]) > 0.5
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_flight_scenes_labels_are_true(seed, sources):
+    scene = draw_flight_scene(sources["train"], np.random.default_rng(seed))
+    assert np.mean(list(map(likeness, scene["photos"], [scene["reference"]] * 6, scene["matches"]))) > 0.3
+    boxes, places = (scene[name][scene["has_box"]] for name in ("boxes", "places"))
+    assert len(boxes) and np.abs(places.clip(boxes[:, :2], boxes[:, 2:]) - places).max() < 8  # Roofs lean on a map.
 
 
 @pytest.mark.parametrize(("seed", "panoramic"), [(0, True), (1, True), (2, False), (3, False)])

@@ -21,18 +21,17 @@ BOXES = ((250, 0, 550, 290), (490, 490, 810, 810))
 
 @pytest.fixture
 def cvogl(tmp_path):
-    """Two objects on one tile, and a photo of each."""
+    """Two objects on one tile, and one photo of both, so that only the click tells the cases apart."""
     folder, tile = tmp_path / "CVOGL_DroneAerial", np.full((1024, 1024, 3), 110, np.uint8)
     for part in ("satellite", "query"):
         (folder / part).mkdir(parents=True)
-    records = []
-    for name, (x1, y1, x2, y2), colour in zip("ab", BOXES, ((230, 40, 30), (30, 60, 230)), strict=True):
-        photo = np.full((256, 256, 3), 110, np.uint8)
-        tile[y1:y2, x1:x2] = photo[30:226, 30:226] = colour
-        Image.fromarray(photo).save(folder / "query" / f"{name}.jpg")
+    records, photo = [], np.full((256, 256, 3), 110, np.uint8)
+    for middle, (x1, y1, x2, y2), colour in zip((64, 192), BOXES, ((230, 40, 30), (30, 60, 230)), strict=True):
+        tile[y1:y2, x1:x2] = photo[middle - 54 : middle + 54, middle - 54 : middle + 54] = colour
         records.append(
-            (name, f"{name}.jpg", TILE, None, np.array([128, 128]), np.array([x1, y1, x2, y2]), None, "building")
+            (str(middle), "a.jpg", TILE, None, np.full(2, middle), np.array([x1, y1, x2, y2]), None, "building")
         )
+    Image.fromarray(photo).save(folder / "query" / "a.jpg")
     Image.fromarray(tile).save(folder / "satellite" / TILE)
     for split in ("train", "val", "test"):
         torch.save(records, folder / f"{folder.name}_{split}.pth")
@@ -87,10 +86,13 @@ def test_few_shot_learns_boxes_of_another_kind_and_runs_the_teacher_once(
     )
 
 
-def test_few_shot_reads_cvogls_own_few_shot_list(cvogl, crosspin, tmp_path):
+def test_few_shot_starts_from_the_bundled_weights_and_reads_cvogls_own_list(cvogl, crosspin, tmp_path):
     command = "train", cvogl, "--network", "ocgnet", "--preset", "few-shot", "--out", tmp_path, "--iterations", 1
-    assert "--init" in crosspin(*command).err
-    assert "Training on 1 cases" in crosspin(*command, "--init", bundled_checkpoint("ocgnet")).out
+    assert "Training on 1 cases" in crosspin(*command).out
+    tuned, bundled = (
+        load_checkpoint(file).network for file in (tmp_path / "ocgnet.safetensors", bundled_checkpoint("ocgnet"))
+    )
+    torch.testing.assert_close(tuned.state_dict(), bundled.state_dict(), atol=0.01, rtol=0.01)
 
 
 def test_a_missing_file_is_reported_before_training(cvogl, crosspin, tmp_path):

@@ -5,7 +5,8 @@ import { address } from "./server.js";
 import { settings } from "./settings.js";
 import { COLOURS, L, pin, placedPicture, shape, toLatLng } from "./viewer.js";
 
-const HEAT = "linear-gradient(90deg, #000004, #932667, #f98e09, #fcffa4)";
+// The server's colours: inferno, of the value squared.
+const HEAT = "linear-gradient(90deg, #000004, #0b0724 25%, #57106e 50%, #bc3754 71%, #f98e09 87%, #fcffa4)";
 const PICTURE = "linear-gradient(90deg, #6b8f4e, #b7a98c)";
 const STEP_MS = 700;
 const PALETTE = ["#00ff78", "#ffffff", "#ff8a00", "#b28dff", "#00e6ff", "#ffe600"];
@@ -47,6 +48,7 @@ export class Layers {
     for (const entry of this.entries.filter(this.isOn)) {
       for (const drawn of entry.draw()) drawn.addTo(entry.photo ? this.onPhoto : this.onMap);
     }
+    for (const entry of this.entries) if (entry.key) entry.key.hidden = !this.isOn(entry);
     if (!this.record || this.record.x === null) return;
     const point = this.map.fromFile([this.record.x, this.record.y]);
     pin(point, "answer", "The answer. Drag it to move it.", (to) => this.onmove(this.map.toFile(to))).addTo(this.onMap);
@@ -58,8 +60,9 @@ export class Layers {
       this.draw();
     };
     entry.box = make("input", { type: "checkbox", checked: Boolean(this.isOn(entry)), onchange });
-    const title = entry.swatch === HEAT ? "Dark is unlikely, and yellow is likeliest." : "";
-    return [make("label", { title }, entry.box, swatch(entry.swatch), entry.name), ...(entry.controls?.(entry) ?? [])];
+    const [low, high] = entry.layer?.().heat ? entry.layer().key : [];
+    entry.key = low && make("small", { className: "key" }, low, swatch(HEAT), high);
+    return [make("label", {}, entry.box, swatch(entry.swatch), entry.name), entry.key, ...(entry.controls?.(entry) ?? [])].filter(Boolean);
   }
 
   answerEntries(record) {
@@ -97,13 +100,13 @@ export class Layers {
     return [
       answer.footprint && { name: "What the photo covers", swatch: COLOURS.frame, on: true, draw: () => [shape(answer.footprint, COLOURS.frame)] },
       answer.matches && { name: "Matches", swatch: COLOURS.camera, draw: () => answer.matches.map(dot) },
-      ...answer.layers.filter((layer) => layer.score === null).map((layer) => ({
-        name: layer.name, swatch: layer.heat ? HEAT : PICTURE, on: layer.name === "Attention", layer: () => layer, draw: () => [picture(layer)],
-      })),
       this.steps.length && {
         name: "Response at each step", swatch: HEAT, on: true, layer: step, controls: (entry) => [this.stepControls(entry)],
         draw: () => [picture(step()), shape(step().box, COLOURS.camera, { dashArray: "4 4" })],
       },
+      ...answer.layers.filter((layer) => layer.score === null).map((layer) => ({
+        name: layer.name, swatch: layer.heat ? HEAT : PICTURE, on: layer.name === "Attention", layer: () => layer, draw: () => [picture(layer)],
+      })),
       ...answer.photoLayers.map((name) => ({
         name: `${name} (photo)`, swatch: HEAT, photo: true, draw: () => [placedPicture(url(name), this.photo.photo.size, [[1, 0, 0], [0, 1, 0]])],
       })),

@@ -20,6 +20,7 @@ export function start(given) {
 const WORK = "crosspin-work"; // What this tab was doing, so that a reload goes on from there.
 const WORK_AHEAD_M2 = 4e6; // On a larger map, the visitor may be about to draw a search area.
 const CHOICES = ["view", "backend", "fov"];
+const WITHOUT_SWITCH = ["auto", "match"];
 
 class Page {
   photos = []; // Each has a name and a token, and its `blob` until it is uploaded.
@@ -40,7 +41,8 @@ class Page {
     byId("photo-list").onchange = ({ target }) => this.openPhoto(this.photos[target.selectedIndex]).then((ok) => ok && this.solve());
     byId("backend").replaceChildren(...Object.entries(settings.backends).map(([value, title]) => make("option", { value }, title)));
     byId("backend").value = settings.backend;
-    for (const id of CHOICES) byId(id).onchange = () => this.solve();
+    byId("guides").checked = settings.guides;
+    for (const id of [...CHOICES, "guides"]) byId(id).onchange = () => this.solve();
     byId("compare").onclick = ({ target }) => {
       target.ariaPressed = String(target.ariaPressed !== "true");
       this.solve();
@@ -60,12 +62,14 @@ class Page {
     if (!work || !(await this.restore(work))) await this.openExample(settings.examples[0]);
   }
 
-  async restore({ photos, photo, map, click, drawn = {}, choices = {} }) {
+  async restore({ photos, photo, map, click, drawn = {}, choices = {}, guides = byId("guides").checked }) {
     this.photos = photos;
     const opened = await Promise.all([this.openPhoto(photos[photo]), this.openMap(map)]);
     if (opened.includes(false)) return false;
     if (opened.includes(null)) return true;
     for (const [id, value] of Object.entries(choices)) byId(id).value = value;
+    byId("backend").value ||= settings.backend; // The server may have been restarted without a checkpoint.
+    byId("guides").checked = guides;
     this.tools.restore(drawn);
     this.setClick(click);
     return true;
@@ -80,7 +84,7 @@ class Page {
     const photo = photos.findIndex(({ token }) => token === this.photo.photo.file.token);
     const choices = Object.fromEntries(CHOICES.map((id) => [id, byId(id).value]));
     try {
-      sessionStorage.setItem(WORK, JSON.stringify({ photos, photo, map: this.map.map.file, click: this.click, drawn: this.tools.drawn, choices }));
+      sessionStorage.setItem(WORK, JSON.stringify({ photos, photo, map: this.map.map.file, click: this.click, drawn: this.tools.drawn, choices, guides: byId("guides").checked }));
     } catch {
       // A reload then opens the example.
     }
@@ -183,13 +187,15 @@ class Page {
 
   async solve() {
     const [photo, map] = [this.photo.photo, this.map.map];
+    const backends = byId("compare").ariaPressed === "true" ? Object.keys(settings.backends) : [byId("backend").value];
+    byId("guides-switch").hidden = backends.every((name) => WITHOUT_SWITCH.includes(name));
     this.clearAnswer();
     if (!photo) return showNextStep("Now open a photo.");
     if (!map) return showNextStep("Now open a satellite image of the place. A GeoTIFF gives latitude and longitude.");
     this.remember();
     const hints = { view: byId("view").value, fov_deg: byId("fov").value, ...this.tools.hints };
-    const backends = byId("compare").ariaPressed === "true" ? Object.keys(settings.backends) : [byId("backend").value];
-    const question = { photo: photo.file, reference: map.file, hints, backends, click: this.click };
+    const guides = byId("guides-switch").hidden ? settings.guides : byId("guides").checked;
+    const question = { photo: photo.file, reference: map.file, hints, backends, guides, click: this.click };
     if (!this.click) {
       const small = map.size[0] * map.size[1] * (map.metresPerPixel ?? 1) ** 2 < WORK_AHEAD_M2;
       if (settings.workAhead && (small || hints.search_area)) askQuietly({ ...question, click: photo.size.map((side) => side / 2) });

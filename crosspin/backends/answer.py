@@ -30,6 +30,7 @@ class Answer:
     radius: float | None = None
     confidence: float | None = None
     notes: tuple[str, ...] = ()
+    guides: tuple[str, ...] = ()  # Those that helped a network.
     evidence: Evidence | None = None
     viewpoint: Viewpoint | None = None
     ground: bool = False  # The photo was taken to be from the ground.

@@ -8,7 +8,7 @@ import numpy as np
 
 from crosspin.backends.answer import Answer
 from crosspin.backends.match import AerialFit
-from crosspin.backends.network import NetworkBackend
+from crosspin.backends.networks import NetworkBackend
 from crosspin.backends.protocol import Backend, Fit, Task
 
 logger = logging.getLogger(__name__)
@@ -66,20 +66,24 @@ class _WithNetworks(Fit):
 
 
 def _combined(matched: Answer, networks: list[Answer]) -> Answer:
-    networks = sorted(map(_doubted, networks), key=lambda answer: -(answer.confidence or 0))
+    opinions = _opinions(networks)
     # The matcher has checked its pose against the whole photo, so its guess outranks a network's.
-    if matched.point is not None or not _agree(*networks):
-        return replace(matched, runners_up=(*matched.runners_up[: MOST_RUNNERS_UP - len(networks)], *networks))
-    best, *others = networks
-    note = f"Geometry could not confirm this; it is {best.source}'s guess."
-    return replace(best, notes=(*best.notes, note), runners_up=(*others, *matched.runners_up)[:MOST_RUNNERS_UP])
+    if matched.point is not None or len(opinions) > 1 or not opinions[0].plausible:
+        return replace(matched, runners_up=(*matched.runners_up[: MOST_RUNNERS_UP - len(opinions)], *opinions))
+    note = f"Geometry could not confirm this; it is {opinions[0].source}'s guess."
+    return replace(opinions[0], notes=(*opinions[0].notes, note), runners_up=matched.runners_up[:MOST_RUNNERS_UP])
 
 
-def _agree(first: Answer, second: Answer) -> bool:
-    """Alone, a network that contradicts the matcher is nearly always wrong."""
+def _opinions(networks: list[Answer]) -> list[Answer]:
+    """They share their features and their guides, and so their mistakes. Agreeing, they are one opinion, no surer."""
+    first, second = sorted(map(_doubted, networks), key=lambda answer: -(answer.confidence or 0))
     assert first.box is not None and second.box is not None
-    overlap = (first.box[:2] < second.box[2:]).all() and (second.box[:2] < first.box[2:]).all()
-    return first.plausible and second.plausible and bool(overlap)
+    overlap = (first.box[:2] <= second.box[2:]).all() and (second.box[:2] <= first.box[2:]).all()
+    return (
+        [replace(first, confidence=second.confidence, plausible=first.plausible and second.plausible)]
+        if overlap
+        else [first, second]
+    )
 
 
 def _doubted(answer: Answer) -> Answer:

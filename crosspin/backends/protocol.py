@@ -30,6 +30,7 @@ class Task:
     prior: Prior
     workspace: Workspace = field(repr=False)
     terrain: "Terrain | None" = None
+    guided: bool = True  # The networks may use their guides.
 
     def once(self, owner: Hashable, window: Window | None, prepare: Callable[[], Value]) -> Value:
         """`prepare`'s result, cached for this photo in this window."""

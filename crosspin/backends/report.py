@@ -90,6 +90,7 @@ def report(
         status=answer.status,
         view="ground" if answer.ground else "drone",
         found_by=answer.source,
+        guides=" ".join(answer.guides) or None,
         confidence=None if answer.confidence is None else round(answer.confidence, 3),
         message=" ".join(filter(None, notes)),
         measures=answer.measures,

@@ -7,6 +7,7 @@ import shlex
 import sys
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from crosspin.evaluation.cases import Case, read_cases
 from crosspin.exports import POINT_FORMATS, check_capacity, check_destination, export
 from crosspin.hints import Hints
 from crosspin.support.bundled import EXAMPLES, INSTALLED
+from crosspin.support.files import write_whole
 
 if TYPE_CHECKING:
     from crosspin.locator import Locator
@@ -32,6 +34,7 @@ def _locator(options: Namespace, device: str | None = None) -> "Locator":
         steps=options.steps,
         sigma=options.sigma,
         outlines=not options.no_outlines,
+        guides=not options.no_guides,
     )
 
 
@@ -44,6 +47,16 @@ def _show(values: dict[str, Any], as_json: bool) -> None:
     sys.stdout.write(
         "".join(f"{name:{width}}  {value}\n" for name, value in values.items() if value not in (None, "", ()))
     )
+
+
+def _show_side_by_side(columns: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(columns))
+        return
+    known = [name for name in columns[0] if any(column[name] is not None for column in columns)]
+    cells = [{name: "" if column[name] is None else str(column[name]) for name in known} for column in columns]
+    width = max(len(cell) for column in cells for cell in column.values())
+    _show({name: "  ".join(column[name].ljust(width) for column in cells).rstrip() for name in known}, as_json=False)
 
 
 def serve(options: Namespace) -> int:
@@ -73,10 +86,14 @@ def locate(options: Namespace) -> int:
 
 def _cases_for(options: Namespace) -> list[Case]:
     cases = read_cases(options.cases)
+    _check_out(options, cases, POINT_FORMATS)
+    return cases
+
+
+def _check_out(options: Namespace, cases: list[Case], formats: Iterable[str]) -> None:
     if options.out:
         inputs = {options.cases, *(file for case in cases for file in (case.photo, case.reference, *case.hints.files))}
-        check_destination(options.out, inputs, POINT_FORMATS)
-    return cases
+        check_destination(options.out, inputs, formats)
 
 
 def batch(options: Namespace) -> int:
@@ -89,8 +106,8 @@ def batch(options: Namespace) -> int:
 
     with processes.joined(options.device) as device:
         locator = _locator(options, str(device))
-        weights = options.checkpoint and content_key(options.checkpoint)
-        settings = locator.backend, weights, options.steps, options.sigma, options.no_outlines
+        weights = [content_key(file) for file in options.checkpoint]
+        settings = locator.backend, weights, options.steps, options.sigma, options.no_outlines, options.no_guides
         results = run_batch(locator, cases, options.out, settings)
     if results is None:
         return 0
@@ -119,17 +136,26 @@ def intersect(options: Namespace) -> int:
 
 
 def evaluate(options: Namespace) -> int:
-    """Score a backend on cases with known answers."""
+    """Score backends on cases with known answers."""
     from crosspin.evaluation import metrics, run
+    from crosspin.evaluation.case_errors import errors_csv
     from crosspin.training.data.cvogl import read_cvogl
 
     cases = read_cvogl(options.cases, options.split) if options.cases.is_dir() else read_cases(options.cases)
+    _check_out(options, cases, [".csv"])
+    asked, options.backend = options.backend, options.backend[0] if len(options.backend) == 1 else None
     locator = _locator(options)
-    outcomes = run.evaluate(locator, cases)
-    failed = [outcome.location for outcome in outcomes if outcome.location.status == "error"]
+    # One checkpoint with one backend is a single run, as with `auto` over it.
+    given = locator.given_backends if len(asked) != 1 or len(options.checkpoint) > 1 else ()
+    names = [locator.check_backend(name) for name in dict.fromkeys([*asked, *given])] or [locator.backend]
+    outcomes = {name: run.evaluate(locator, cases, name) for name in names}
+    failed = [one.location for scored in outcomes.values() for one in scored if one.location.status == "error"]
     for location in failed:
         logger.error("case %s counts as a miss: %s", location.id, location.message)
-    _show({"backend": locator.backend, **metrics.summarise(outcomes)}, options.json)
+    if options.out:
+        write_whole(options.out, errors_csv(outcomes))
+    summaries = [{"backend": name, **metrics.summarise(scored)} for name, scored in outcomes.items()]
+    _show(summaries[0], options.json) if len(summaries) == 1 else _show_side_by_side(summaries, options.json)
     return 1 if failed else 0
 
 
@@ -152,12 +178,16 @@ def train(options: Namespace) -> int:
 
 
 def calibrate(options: Namespace) -> int:
-    """Fit a checkpoint's confidence and radius on views of places that training leaves out."""
-    from crosspin.evaluation.calibrate import calibrate
+    """Fit a checkpoint's confidence and radius, on cases or on views of places that training leaves out."""
+    from crosspin.evaluation.calibrate import calibrate, calibrate_on_cases
     from crosspin.training.data.imagery import load_sources
 
-    sources = load_sources(options.imagery, options.sources)["validation"]
-    print(json.dumps(vars(calibrate(options.checkpoint, sources, options.scenes, options.device, options.cache))))
+    if options.data.is_dir():
+        sources = load_sources(options.data, options.sources)["validation"]
+        fitted = calibrate(options.checkpoint, sources, options.scenes, options.device, options.cache)
+    else:
+        fitted = calibrate_on_cases(options.checkpoint, read_cases(options.data), options.device)
+    print(json.dumps(vars(fitted)))
     return 0
 
 
@@ -174,7 +204,7 @@ def space(options: Namespace) -> int:
     """Write a folder that is ready to upload as a Hugging Face Space."""
     from crosspin.cli.space import write_space
 
-    write_space(options.folder)
+    write_space(options.folder, options.checkpoint)
     print(
         "Create a Gradio Space, then run: "
         + shlex.join(["hf", "upload", "USER/SPACE", str(options.folder), ".", "--repo-type", "space"])

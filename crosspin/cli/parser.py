@@ -14,7 +14,7 @@ from typing import NoReturn
 from crosspin.cli import commands
 from crosspin.errors import CrosspinError, InputError, shortened
 from crosspin.exports import FORMATS, POINT_FORMATS
-from crosspin.hints import BACKENDS, FILE_HINTS, LARGEST_NUMBER, TEXT_HINTS, Hints
+from crosspin.hints import BACKEND_TITLES, FILE_HINTS, LARGEST_NUMBER, TEXT_HINTS, Hints
 from crosspin.support.bundled import CHECKPOINTS
 from crosspin.training.recipe import PRESETS, SCENES
 
@@ -49,6 +49,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def _hint_type(name: str, parts: str) -> tuple[Callable[[str], object], str]:
     """How its value is parsed, and how the help shows it."""
     if name in (*FILE_HINTS, *TEXT_HINTS):
@@ -66,16 +70,33 @@ def _add_hints(parser: argparse.ArgumentParser, only: Sequence[str] = ()) -> Non
             )
 
 
-def _add_model_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("model")
-    group.add_argument("--backend", choices=BACKENDS, help="default: auto, or the network in --checkpoint")
-    group.add_argument(
-        "--checkpoint", type=Path, metavar="FILE", help="Crosspin's weights, or OCGNet's or DetGeo's own"
+def _add_model_options(parser: argparse.ArgumentParser, compares: bool) -> None:
+    group, about = (
+        parser.add_argument_group("model"),
+        f"{', '.join(BACKEND_TITLES)}; default: auto, or that of --checkpoint",
     )
+    if compares:
+        group.add_argument(
+            "--backend",
+            action="extend",
+            type=_names,
+            default=[],
+            metavar="NAME",
+            help=f"{about}. Give several to compare them",
+        )
+    else:
+        group.add_argument("--backend", metavar="NAME", help=about)
+    _add_checkpoints(group)
     group.add_argument("--device", help="default: cuda, then mps, then cpu")
     group.add_argument("--steps", type=_count, help="ReCOT's recurrent steps (default: 5)")
     group.add_argument("--sigma", type=float, help="width of OCGNet's click map (default: 0.075 drone, 0.15 ground)")
     group.add_argument("--no-outlines", action="store_true", help="the matcher gives points only, which is faster")
+    group.add_argument("--no-guides", action="store_true", help="OCGNet and ReCOT run by themselves")
+
+
+def _add_checkpoints(parser: argparse._ActionsContainer) -> None:
+    about = "Crosspin's weights, or OCGNet's or DetGeo's own. Of several, each is a backend named by its file"
+    parser.add_argument("--checkpoint", action="append", type=Path, default=[], metavar="FILE", help=about)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -116,6 +137,7 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = command(commands.evaluate)
     evaluate.add_argument("cases", type=Path, help="a batch CSV with true answers, or a CVOGL folder")
     evaluate.add_argument("--split", choices=SPLITS, default="test", help="of CVOGL (default: test)")
+    evaluate.add_argument("--out", type=Path, metavar="FILE", help="also write each case's error, as .csv")
 
     info = command(commands.info)
     info.add_argument("file", type=Path)
@@ -128,7 +150,9 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("--preset", choices=PRESETS, default="bundled", help="default: bundled")
     train.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR", help="default: runs")
     train.add_argument("--cache", type=Path, metavar="DIR", help="for features, 2 MB a scene (default: in --out)")
-    train.add_argument("--init", type=Path, metavar="FILE", help="trained weights to start from")
+    train.add_argument(
+        "--init", type=Path, metavar="FILE", help="trained weights to start from (few-shot: the bundled)"
+    )
     train.add_argument("--validation", type=Path, metavar="CSV", help="cases to choose the best weights by")
     train.add_argument("--scenes", type=_count, default=SCENES, help=f"to render from orthophotos (default: {SCENES})")
     train.add_argument("--iterations", type=_count, help="default: the preset's")
@@ -138,7 +162,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     calibrate = command(commands.calibrate)
     calibrate.add_argument("checkpoint", type=Path, help="gains the calibration; its weights stay as they are")
-    calibrate.add_argument("imagery", type=Path, help="a folder of orthophotos")
+    calibrate.add_argument("data", type=Path, help="a folder of orthophotos, or a CSV of cases with true answers")
     calibrate.add_argument("--scenes", type=_count, default=80, help="to render (default: 80)")
     calibrate.add_argument("--cache", type=Path, metavar="DIR", help="that of training, to reuse its labels")
     bench = command(commands.bench)
@@ -161,9 +185,10 @@ def build_parser() -> argparse.ArgumentParser:
 
     space = command(commands.space)
     space.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    _add_checkpoints(space)
 
     for subparser in (serve, locate, batch, intersect, evaluate):
-        _add_model_options(subparser)
+        _add_model_options(subparser, compares=subparser is evaluate)
     for subparser in (locate, intersect, evaluate, info, bench):
         subparser.add_argument("--json", action="store_true", help="print JSON")
     return parser

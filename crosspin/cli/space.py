@@ -1,21 +1,24 @@
 """A folder to upload as a Hugging Face Space, on CPU, GPU or ZeroGPU hardware."""
 
 import shutil
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+from crosspin.backends.given import file_names, read_checkpoints
 from crosspin.nets.hub import DINOV2_SMALL, SAM2_TINY
 from crosspin.support.bundled import CHECKPOINTS, EXAMPLES, INSTALLED
 from crosspin.support.files import new_folder
 
 PACKAGE = Path(__file__).resolve().parents[1]
+WEIGHTS = "weights"
 APP = '''"""Crosspin as a Space. On ZeroGPU, `spaces.GPU` runs the models in a fork; elsewhere it does nothing."""
 
 import spaces  # Before anything can start CUDA.
 
 from crosspin.app import build_page
 
-demo = build_page(on_gpu=spaces.GPU)
+demo = build_page(on_gpu=spaces.GPU{checkpoints})
 
 if __name__ == "__main__":
     demo.launch()
@@ -40,8 +43,11 @@ photographed. `crosspin/_bundled/checkpoints/README.md` describes the weights an
 """
 
 
-def write_space(folder: Path) -> None:
+def write_space(folder: Path, checkpoints: Sequence[Path] = ()) -> None:
     """Laid out as an installed package, since a Space installs its requirements before its code is there."""
+    read_checkpoints(checkpoints, {})  # What the Space could not load is refused now.
+    copies = [Path(WEIGHTS, name) for name in file_names(checkpoints)]
+    listed = f", checkpoints={[copy.as_posix() for copy in copies]!a}" if copies else ""
     parts = {PACKAGE.parent / name: Path(name) for name in ("crosspin", "ocgnet", "recot")}
     if not INSTALLED:
         bundled = Path("crosspin", "_bundled")
@@ -53,7 +59,10 @@ def write_space(folder: Path) -> None:
     with new_folder(folder) as scratch:
         for source, target in parts.items():
             shutil.copytree(source, scratch / target, ignore=shutil.ignore_patterns("__pycache__", ".*"))
-        (scratch / "app.py").write_text(APP, "utf-8")
+        for source, copy in zip(checkpoints, copies, strict=True):
+            (scratch / copy).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, scratch / copy)
+        (scratch / "app.py").write_text(APP.format(checkpoints=listed), "utf-8")
         (scratch / "README.md").write_text(CARD.format(gradio=metadata.version("gradio"), models=models), "utf-8")
         (scratch / "requirements.txt").write_text("\n".join([*_requirements(), "spaces", ""]), "utf-8")
 

@@ -1,4 +1,4 @@
-"""Fitting a checkpoint's confidence and radius to how often it is right on rendered cases."""
+"""Fitting a checkpoint's confidence and radius to how often it is right on rendered cases, or on a user's own."""
 
 import math
 import tempfile
@@ -15,12 +15,14 @@ from crosspin.backends.match import MatchConfig
 from crosspin.backends.match.score import MEASURES, weighted_score
 from crosspin.backends.tuning import stored_config
 from crosspin.errors import CheckpointError, InputError
+from crosspin.evaluation.cases import Case
 from crosspin.evaluation.metrics import WRONG_BEYOND_M, Outcome
 from crosspin.evaluation.run import evaluate
 from crosspin.hints import NETWORKS
 from crosspin.locator import Locator
-from crosspin.nets.calibration import Calibration
+from crosspin.nets.calibration import Calibration, network_claim
 from crosspin.nets.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from crosspin.nets.device import choose_device
 from crosspin.nets.spec import Spec
 from crosspin.training.data.flight_cases import render_flights
 from crosspin.training.data.imagery import Source
@@ -29,6 +31,8 @@ from crosspin.training.data.rendered_cases import render_cases, render_ground_ca
 from crosspin.training.data.street_scenes import has_streets
 
 SEED = 1
+UNKNOWN_FLOOR = 0.9  # Where no case is on a wrong map.
+FEWEST_OF_A_KIND = 10
 SCENES_PER_FLIGHT = 4  # The matcher gets so many times fewer of each kind, as a flight has more clicks.
 POSE_RIGHT_WITHIN_M = 15
 POSE_RIGHT_BY_LUCK = 0.03  # A poor match near the GPS can be. Such cases must not flatten the curve.
@@ -40,31 +44,72 @@ WEIGHT_DOUBT = 0.2  # The standard deviation of the logarithm of a score weight,
 
 def calibrate(path: Path, sources: list[Source], scenes: int, device: str | None, cache: Path | None) -> Calibration:
     """Store the calibration in the checkpoint, whose weights stay as they are."""
-    checkpoint = load_checkpoint(path)
-    spec = checkpoint.spec
-    if spec.origin != "crosspin" or spec.network in ("refiner", "relief", "profile", "box_head"):
-        raise CheckpointError(
-            f"{path.name} cannot be calibrated: it makes no claim by itself, or is not Crosspin's own file."
-        )
+    checkpoint = _open(path)
+    network, views = checkpoint.spec.network, checkpoint.spec.training.get("views", ["drone"])
     with tempfile.TemporaryDirectory() as scratch:
-        folder, views = Path(scratch), spec.training.get("views", ["drone"])
-        save_checkpoint(folder / "raw.safetensors", replace(spec, calibration=Calibration()), checkpoint.network)
-        locator = Locator(checkpoint=folder / "raw.safetensors", device=device, outlines=spec.network == "reader")
-        label_sites([site for source in sources for site in source.sites], cache or folder, locator.device)
-        cases = (
-            render_flights(sources, -(-scenes // SCENES_PER_FLIGHT), folder, SEED) if spec.network == "match" else []
-        )
-        if "drone" in views and spec.network != "reader":
+        folder = Path(scratch)
+        label_sites([site for source in sources for site in source.sites], cache or folder, choose_device(device))
+        cases = render_flights(sources, -(-scenes // SCENES_PER_FLIGHT), folder, SEED) if network == "match" else []
+        if "drone" in views and network != "reader":
             cases += render_cases(sources, scenes // (SCENES_PER_FLIGHT if cases else 1) or 1, folder, SEED)
         if "ground" in views and any(map(has_streets, sources)):
             hinted, blind = (render_ground_cases(sources, scenes, folder, SEED, given) for given in (True, False))
-            cases += blind if spec.network in NETWORKS else hinted + blind[::2]
+            cases += blind if network in NETWORKS else hinted + blind[::2]
         if not cases:
             raise InputError(f"{path.name} knows ground views, and no held-out place has the buildings to render them.")
-        outcomes = [outcome for outcome in evaluate(locator, cases) if outcome.location.measures]
+        return _store(checkpoint, _measure(checkpoint, cases, device))
+
+
+def calibrate_on_cases(path: Path, cases: list[Case], device: str | None) -> Calibration:
+    """A few cases that are all right would make every answer seem sure, so too few of either kind are refused."""
+    checkpoint = _open(path)
+    outcomes, network = _measure(checkpoint, cases, device), checkpoint.spec.network
+    views = {"match": {"drone"}, "reader": {"ground"}}.get(network) or {str(one.location.view) for one in outcomes}
+    for view in views or {"drone"}:
+        judged = [one for one in outcomes if one.location.view == view and _is_usual(checkpoint, one)]
+        right = sum(_is_right(one, WRONG_BEYOND_M) for one in judged)
+        absent = {one.case.photo for one in judged if one.case.absent}
+        if min(right, len(judged) - right) < FEWEST_OF_A_KIND or (
+            network == "match" and len(absent) < FEWEST_OF_A_KIND
+        ):
+            raise InputError(
+                f"These {view} cases give {right} right answers and {len(judged) - right} wrong ones, and calibration "
+                f"needs {FEWEST_OF_A_KIND} of each. Add cases, with that many photos on a wrong map (`absent`)."
+            )
+    return _store(checkpoint, outcomes)
+
+
+def _open(path: Path) -> Checkpoint:
+    checkpoint = load_checkpoint(path)
+    if checkpoint.spec.origin != "crosspin" or checkpoint.spec.network not in ("match", "reader", *NETWORKS):
+        raise CheckpointError(
+            f"{path.name} cannot be calibrated: it makes no claim by itself, or is not Crosspin's own file."
+        )
+    return checkpoint
+
+
+def _measure(checkpoint: Checkpoint, cases: list[Case], device: str | None) -> list[Outcome]:
+    """Uncalibrated answers. A network that has guides answers without them too."""
+    spec, outcomes = checkpoint.spec, []
+    with tempfile.TemporaryDirectory() as scratch:
+        raw = Path(scratch, "raw.safetensors")
+        save_checkpoint(raw, replace(spec, calibration=Calibration()), checkpoint.network)
+        locator = Locator(checkpoint=raw, device=device, outlines=spec.network == "reader")
+        for locator.guides in (True, False)[: 1 + spec.guided]:
+            outcomes += evaluate(locator, cases)
+    if failed := [one.location for one in outcomes if one.location.status == "error"]:
+        raise InputError(f"Case {failed[0].id}: {failed[0].message}")
+    return [outcome for outcome in outcomes if outcome.location.measures]
+
+
+def _store(checkpoint: Checkpoint, outcomes: list[Outcome]) -> Calibration:
     fitted = fit_calibration(checkpoint, outcomes)
-    save_checkpoint(path, fitted, checkpoint.network)
+    save_checkpoint(checkpoint.path, fitted, checkpoint.network)
     return fitted.calibration
+
+
+def _is_usual(checkpoint: Checkpoint, outcome: Outcome) -> bool:
+    return bool(outcome.location.guides) or not checkpoint.spec.guided
 
 
 def fit_calibration(checkpoint: Checkpoint, outcomes: list[Outcome]) -> Spec:
@@ -76,8 +121,14 @@ def fit_calibration(checkpoint: Checkpoint, outcomes: list[Outcome]) -> Spec:
         calibration = Calibration(claims, radius_per_spread=_radius_per_spread(ground))
         return replace(spec, calibration=calibration, config=asdict(stored_config(GroundConfig, checkpoint)))
     if spec.network in NETWORKS:
-        claims = {claim: _fit_logistic(part) for claim, part in (("answer", aerial), ("ground", ground)) if part}
-        return replace(spec, calibration=Calibration(claims, _floor(claims, aerial, NETWORK_FALSE_GUESSES)))
+        parts = defaultdict(list)
+        for one in outcomes:
+            parts[network_claim(one.location.view == "ground", _is_usual(checkpoint, one))].append(one)
+        claims = spec.calibration.claims | {claim: _fit_logistic(part) for claim, part in parts.items()}
+        floor = _floor(
+            claims, parts["answer"], NETWORK_FALSE_GUESSES, otherwise=spec.calibration.floor or UNKNOWN_FLOOR
+        )
+        return replace(spec, calibration=Calibration(claims, floor))
     config, calibration = _fit_matcher(stored_config(MatchConfig, checkpoint), aerial)
     return replace(spec, calibration=calibration, config=asdict(config))
 
@@ -154,11 +205,11 @@ def _radius_per_spread(outcomes: list[Outcome]) -> float | None:
     return round(float(np.quantile(ratios, RADIUS_COVERS, method="higher")), 3) if ratios else None
 
 
-def _floor(claims: dict[str, dict[str, float]], outcomes: list[Outcome], share: float) -> float:
+def _floor(claims: dict[str, dict[str, float]], outcomes: list[Outcome], share: float, otherwise: float = 0) -> float:
     """The probability that only `share` of the answers on a wrong map exceed."""
     absent = [outcome.location.measures for outcome in outcomes if outcome.case.absent]
     chances = [Calibration(claims).probability("answer", measures) or 0.0 for measures in absent]
-    return round(float(np.quantile(chances or [0.0], 1 - share)), 4)
+    return round(float(np.quantile(chances or [otherwise], 1 - share)), 4)
 
 
 def _error_m(outcome: Outcome) -> float:

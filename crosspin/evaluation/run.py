@@ -19,19 +19,27 @@ from crosspin.support.files import as_text
 logger = logging.getLogger(__name__)
 
 
-def locate_cases(locator: Locator, cases: Sequence[Case]) -> Iterator[tuple[int, Location]]:
+def locate_cases(locator: Locator, cases: Sequence[Case], backend: str | None = None) -> Iterator[tuple[int, Location]]:
     """Each case's index and result, grouped so that every map and every pair is prepared once."""
     order = sorted(range(len(cases)), key=lambda index: (cases[index].reference, cases[index].photo))
     for index in tqdm(order, desc="Locating", unit="case", disable=None, leave=False):
-        yield index, replace(_locate(locator, cases[index]), id=cases[index].id, evidence=None, runners_up=())
+        yield (
+            index,
+            replace(
+                _locate(locator, cases[index], backend or locator.backend),
+                id=cases[index].id,
+                evidence=None,
+                runners_up=(),
+            ),
+        )
 
 
-def _locate(locator: Locator, case: Case) -> Location:
+def _locate(locator: Locator, case: Case, backend: str) -> Location:
     """Whatever goes wrong with one case, the others go on."""
     message = case.error
     try:
         if not case.error:
-            return locator.locate(case.photo, case.click, case.reference, **vars(case.hints))
+            return locator.locate(case.photo, case.click, case.reference, backend=backend, **vars(case.hints))
     except CheckpointError:  # It would be the same for every case.
         raise
     except InputError as error:
@@ -40,10 +48,10 @@ def _locate(locator: Locator, case: Case) -> Location:
         logger.info("Case %s failed", case.id, exc_info=True)
         message = str(InputError(f"Crosspin failed on {case.photo.name}: {type(error).__name__}: {error}"))
     photo, reference = (as_text(path.name) or None for path in (case.photo, case.reference))
-    return Location(status="error", backend=locator.backend, message=message, photo=photo, reference=reference)
+    return Location(status="error", backend=backend, message=message, photo=photo, reference=reference)
 
 
-def evaluate(locator: Locator, cases: Sequence[Case]) -> list[Outcome]:
+def evaluate(locator: Locator, cases: Sequence[Case], backend: str | None = None) -> list[Outcome]:
     """Every row must be usable: figures over only some of them would mislead."""
     for case in cases:
         if case.error:
@@ -54,7 +62,7 @@ def evaluate(locator: Locator, cases: Sequence[Case]) -> list[Outcome]:
             )
     outcomes = {
         index: Outcome(cases[index], location, _error_m(locator, cases[index], location))
-        for index, location in locate_cases(locator, cases)
+        for index, location in locate_cases(locator, cases, backend)
     }
     return [outcomes[index] for index in range(len(cases))]
 

@@ -13,13 +13,14 @@ from crosspin.maps.reference import Reference
 
 COLOURS = {"verified": (0, 255, 120), "guess": (255, 190, 0)}
 BLACK, WHITE, CYAN, PINK = (0, 0, 0), (255, 255, 255), (0, 230, 255), (255, 40, 140)
+KEY_WIDTH = 180
 
 
 def colour_layer(values: np.ndarray) -> np.ndarray:
     """RGBA. A heat map dims what is under it, and lights up where it is hot."""
     if values.ndim == 3:
         return values
-    heat = np.clip(values / max(values.max(), 1e-12), 0, 1).astype(np.float32) ** 2
+    heat = np.clip(values, 0, 1).astype(np.float32) ** 2
     colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
     return np.dstack([colours, (70 + 185 * heat).astype(np.uint8)])
 
@@ -57,6 +58,8 @@ def draw_map(reference: Reference, location: Location, layer: Layer | None, side
     if location.evidence and location.evidence.footprint is not None:
         _line(picture, apply(from_plane, location.evidence.footprint), WHITE)
     _scale_and_north(picture, reference, from_plane[0, 0])
+    if layer is not None and layer.values.ndim == 2:
+        _colour_key(picture, layer)
     if location.x is None:
         return picture
 
@@ -75,6 +78,12 @@ def draw_map(reference: Reference, location: Location, layer: Layer | None, side
         )
     _dot(picture, point, PINK)
     return picture
+
+
+def _colour_key(picture: np.ndarray, layer: Layer) -> None:
+    _label(picture, f"{layer.name}: {' to '.join(layer.key)}", np.array([15, 25]))
+    bar = picture[34:46, 15 : 15 + KEY_WIDTH]
+    bar[:] = colour_layer(np.linspace(0, 1, KEY_WIDTH)[None])[:, : bar.shape[1], :3]
 
 
 def _scale_and_north(picture: np.ndarray, reference: Reference, pixels_per_unit: float) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from crosspin.exports.lines import lines_of
 from crosspin.location import FIELDS, Location
@@ -13,8 +13,16 @@ _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 def to_csv(locations: Sequence[Location]) -> str:
     """RFC 4180. The `csv` module is slower, as it looks through every digit for a quote."""
-    rows = "".join([f"{line[1:]}\r\n" for line in lines_of(locations, _csv_cell)])
-    return f"\N{BYTE ORDER MARK}{','.join(FIELDS)}\r\n{rows}"  # Without the mark, Excel does not take it for UTF-8.
+    return _table(FIELDS, lines_of(locations, _csv_cell))
+
+
+def csv_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return _table(columns, ("".join(map(_csv_cell, columns, row)) for row in rows))
+
+
+def _table(columns: Sequence[str], lines: Iterable[str]) -> str:
+    rows = "".join([f"{line[1:]}\r\n" for line in lines])
+    return f"\N{BYTE ORDER MARK}{','.join(columns)}\r\n{rows}"  # Without the mark, Excel does not take it for UTF-8.
 
 
 def _csv_cell(name: str, value: object) -> str:

@@ -22,3 +22,8 @@ class Calibration:
         """Holds 90% of the errors. The claim `radius`, if there is one, is the logarithm of a further factor."""
         factor = math.exp(self.logit("radius", measures)) if measures and "radius" in self.claims else 1
         return self.radius_per_spread and self.radius_per_spread * factor * spread
+
+
+def network_claim(ground: bool, usual: bool) -> str:
+    """Of being right. A network whose guides are switched off is not as `usual`, and has claims of its own."""
+    return ("ground" if ground else "answer") + ("" if usual else "_alone")

@@ -1,15 +1,19 @@
-"""The bundled configuration: OCGNet or ReCOT over the frozen tokens, with two options that are in neither paper."""
+"""The bundled configuration: OCGNet or ReCOT over the frozen tokens, with two guides that are in neither paper."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
+from crosspin.nets.attitude import find_attitude, steps_at
 from crosspin.nets.box_head import BoxHead, consensus
+from crosspin.nets.boxes import cell_centres
 from crosspin.nets.descriptor import Descriptor
 from crosspin.nets.dinov2 import PATCH
 from crosspin.nets.layout import layout_votes
+from crosspin.nets.surroundings import Surroundings
 from ocgnet import OCGNet, OCGNetOutput
 from recot import ReCOT, ReCOTOutput
 
@@ -23,26 +27,63 @@ class Guides:
 
 
 class OnTokens(nn.Module):
-    """Has the three stages of the network inside it. Each stage's result starts with the descriptors."""
+    """Has the three stages of the network inside it.
 
-    def __init__(self, core: OCGNet | ReCOT, descriptor: Descriptor, guides: Guides) -> None:
+    The results of the first two start with the descriptors and the features that the network itself is given.
+    A reference's go on with the guide's boxes.
+    """
+
+    def __init__(self, core: OCGNet | ReCOT, descriptor: Descriptor, guides: Guides, turning: bool) -> None:
         super().__init__()
-        self.core, self.descriptor = core, descriptor
+        self.core, self.descriptor, width = core, descriptor, core.config.width
+        self.surroundings = Surroundings(descriptor.config.width, width) if turning else None
         self.box_head = BoxHead() if guides.guided_boxes else None
         self.log_vote_gain = nn.Parameter(torch.tensor(math.log(10))) if guides.layout_votes else None
+        # Takes the box head's place when the guides are off.
+        self.own_boxes = nn.Conv2d(width, 4, 1) if turning and guides.guided_boxes else None
+        if self.own_boxes is not None:
+            nn.init.zeros_(self.own_boxes.weight)
 
     def encode_reference(self, tokens: Tensor) -> Features:
         described = self.descriptor(tokens)
+        features = described if self.surroundings is None else self.surroundings(described)
         proposals = described[:, :0] if self.box_head is None else self.box_head(tokens)
-        return described, proposals, *self.core.encode_reference(described)
+        return described, features, proposals, *self.core.encode_reference(features)
 
-    def prepare_photo(self, tokens: Tensor) -> Features:
-        described = self.descriptor(tokens)
-        return described, *self.core.prepare_photo(described)
+    def find_steps(self, described: Tensor, references: Sequence[Features]) -> Tensor | None:
+        """How a step on the map looks at each cell of each drone photo. `references` are the map's tiles."""
+        if self.surroundings is None:
+            return None
+        each = len(described) // len(references[0][1])
+        attitudes = [
+            find_attitude(self.surroundings, photo, [tile[1][index // each] for tile in references])
+            for index, photo in enumerate(described)
+        ]
+        return steps_at(torch.stack(attitudes), cell_centres(described), described.shape[:1:-1])
 
-    def votes(self, reference: Features, photo: Features, clicks: Tensor, ground: bool) -> Tensor | None:
-        """From the ground, a photo is no turned and scaled copy of the map."""
-        return None if ground or self.log_vote_gain is None else layout_votes(photo[0], reference[0], clicks / PATCH)
+    def prepare_photo(self, described: Tensor, steps: Tensor | None) -> Features:
+        """Without `steps`, as from the ground, a cell takes in nothing of its surroundings."""
+        features = described
+        if self.surroundings is not None:
+            points = cell_centres(described).expand(len(described), -1, -1)
+            steps = points.new_zeros(*points.shape, 2) if steps is None else steps
+            features = self.surroundings.posed(described, points, steps).unflatten(2, described.shape[2:])
+        return described, features, *self.core.prepare_photo(features)
+
+    def votes(self, reference: Features, photo: Features, clicks: Tensor) -> Tensor | None:
+        return None if self.log_vote_gain is None else layout_votes(photo[0], reference[0], clicks / PATCH)
+
+    def prior(self, votes: Tensor) -> Tensor:
+        """What the votes add to each cell's score."""
+        assert self.log_vote_gain is not None
+        return self.log_vote_gain.exp() * votes
+
+    def proposals(self, reference: Features, guided: bool) -> Tensor | None:
+        if self.box_head is None:
+            return None
+        if guided:
+            return reference[2]
+        return torch.zeros_like(reference[2]) if self.own_boxes is None else self.own_boxes(reference[1]).float()
 
 
 def core_of(network: OnTokens | OCGNet | ReCOT) -> OCGNet | ReCOT:
@@ -50,21 +91,26 @@ def core_of(network: OnTokens | OCGNet | ReCOT) -> OCGNet | ReCOT:
 
 
 def locate(
-    network: OnTokens | OCGNet | ReCOT, reference: Features, photo: Features, clicks: Tensor, ground: bool
+    network: OnTokens | OCGNet | ReCOT,
+    reference: Features,
+    photo: Features,
+    clicks: Tensor,
+    ground: bool,
+    guided: bool = True,
 ) -> tuple[OCGNetOutput | ReCOTOutput, Tensor | None]:
     """The third stage of either network in either configuration, and the layout votes that it was given."""
     core, votes, prior, proposals = core_of(network), None, None, None
     if isinstance(network, OnTokens):
-        votes = network.votes(reference, photo, clicks, ground)
-        if votes is not None and network.log_vote_gain is not None:
-            prior = network.log_vote_gain.exp() * votes
-        proposals = None if network.box_head is None else reference[1]
-        reference, photo = reference[2:], photo[1:]
-    voting = None if network.training else proposals
+        # From the ground, a photo is no turned and scaled copy of the map.
+        votes = network.votes(reference, photo, clicks) if guided and not ground else None
+        prior = None if votes is None else network.prior(votes)
+        proposals, reference, photo = network.proposals(reference, guided), reference[3:], photo[2:]
+    voting = proposals if guided and not network.training else None
     if isinstance(core, OCGNet):
         found = core.locate(reference, photo, clicks, ground, prior, proposals)
         return replace(found, boxes=_agreed(found.boxes[:, None], found.likelihood[:, None], voting)[:, 0]), votes
     steps = core.locate(reference, photo, clicks, None, prior, proposals)
+    voting = None if core.config.read_around else voting  # Its steps do that themselves.
     return replace(steps, step_boxes=_agreed(steps.step_boxes, steps.step_likelihoods, voting)), votes
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import ocgnet
 import recot
-from crosspin.hints import NETWORKS
 from crosspin.nets.box_head import BoxHead
 from crosspin.nets.calibration import Calibration
 from crosspin.nets.descriptor import Descriptor, DescriptorConfig
@@ -44,10 +43,11 @@ class Spec:
     calibration: Calibration = field(default_factory=Calibration)
     guides: dict[str, bool] = field(default_factory=dict)  # On the frozen backbone only.
     tile_side: int = 1024  # On the others only.
+    turning: bool = False  # The frozen backbone is followed by `Surroundings`.
 
     @property
-    def backend(self) -> str:
-        return self.network if self.network in NETWORKS else "match"
+    def guided(self) -> bool:
+        return any(self.guides.values())
 
     def build(self) -> Network:
         """The network, with untrained weights."""
@@ -60,17 +60,17 @@ class Spec:
         if self.network == "ocgnet":
             config = ocgnet.OCGNetConfig(**self.config)
             if descriptor:
-                backbone = ocgnet.FeatureBackbone(descriptor.config.width, PATCH)
+                backbone = ocgnet.FeatureBackbone(config.width if self.turning else descriptor.config.width, PATCH)
                 head = GuidedHead(config.width, PATCH) if guides.guided_boxes else None
-                return OnTokens(ocgnet.OCGNet(config, backbone, head), descriptor, guides)
+                return OnTokens(ocgnet.OCGNet(config, backbone, head), descriptor, guides, self.turning)
             if self.backbone in ("resnet18", "convnext-tiny"):
                 return ocgnet.OCGNet(config, ocgnet.PaperBackbone(convnext=self.backbone == "convnext-tiny"))
         if self.network == "recot":
             recurrent = recot.ReCOTConfig(**self.config)
             if descriptor:
-                if any(self.guides.values()) and not recurrent.fine_readout:
+                if self.guided and not recurrent.fine_readout:
                     raise ValueError("the guides need fine_readout")
-                return OnTokens(recot.ReCOT(recurrent, recot.FeatureBackbone(PATCH)), descriptor, guides)
+                return OnTokens(recot.ReCOT(recurrent, recot.FeatureBackbone(PATCH)), descriptor, guides, self.turning)
             if self.backbone == "swin-tiny":
                 return recot.ReCOT(recurrent, recot.PaperBackbone(recurrent.width))
         raise ValueError(f"there is no {self.network} on {self.backbone}")

@@ -131,8 +131,9 @@ class Trainer:
         model.train()
         self._hold_norms(done)
         torch.manual_seed(self.step * processes.count() + processes.rank())
+        guided = torch.rand(()).item() < self.recipe.guided_share
         with mixed_precision(self.device):
-            losses, _ = model(self._on_device(batch), view == "ground")
+            losses, _ = model(self._on_device(batch), view == "ground", guided)
         total = torch.stack(list(losses.values())).sum()
         self._optimiser.zero_grad()
         total.backward()

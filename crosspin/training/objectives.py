@@ -5,11 +5,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from crosspin.nets import refiner
+from crosspin.nets.attitude import true_steps
 from crosspin.nets.box_head import BoxHead
 from crosspin.nets.boxes import box_iou, cell_centres, to_boxes
 from crosspin.nets.descriptor import SHARPNESS, Descriptor
 from crosspin.nets.dinov2 import PATCH
-from crosspin.nets.on_tokens import OnTokens, core_of, locate
+from crosspin.nets.on_tokens import Features, OnTokens, core_of, locate
 from crosspin.nets.pixels import normalise
 from crosspin.nets.profile_head import ProfileHead
 from crosspin.nets.semantic_head import SemanticHead
@@ -17,11 +18,13 @@ from crosspin.nets.spec import Network
 from crosspin.training.samples import Batch
 from ocgnet import OCGNet, OCGNetOutput
 from recot import ReCOT, ReCOTOutput
-from recot.loss import generalised_iou
+from recot.boxes import generalised_iou
 
 HIT_CELLS = 1.5
 # Of the losses on the parts that both networks share. ReCOT's own are sums over six steps, which would drown them.
 SHARED_WEIGHT = {OCGNet: 2.0, ReCOT: 12.0}
+OWN_BOXES_WEIGHT = 0.3
+ATTITUDE_ERROR = 0.14
 WALL_WEIGHT = 2.0
 RISE_BLUR = 0.45  # Cells.
 Scores = dict[str, Tensor]
@@ -34,7 +37,7 @@ class Objective(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, batch: Batch, ground: bool) -> tuple[Scores, Scores]:
+    def forward(self, batch: Batch, ground: bool, guided: bool = True) -> tuple[Scores, Scores]:
         """The loss terms, and a value of each accuracy measure for each sample."""
         if isinstance(network := self.network, SemanticHead):
             return _read_photos(network, batch, ground) if "photos" in batch else _read_maps(network, batch)
@@ -50,7 +53,7 @@ class Objective(nn.Module):
         if isinstance(network, Descriptor):
             loss, hits = _correspondence(network(reference), network(photos), batch["matches"] / PATCH)
             return {"correspondence": loss}, {"point": hits}
-        return _locate(network, reference, photos, batch, ground)
+        return _locate(network, reference, photos, batch, ground, guided)
 
 
 def _align(network: refiner.Refiner, batch: Batch) -> tuple[Scores, Scores]:
@@ -84,53 +87,83 @@ def _as_input(values: Tensor) -> Tensor:
 
 
 def _locate(
-    network: OnTokens | OCGNet | ReCOT, references: Tensor, photos: Tensor, batch: Batch, ground: bool
+    network: OnTokens | OCGNet | ReCOT, references: Tensor, photos: Tensor, batch: Batch, ground: bool, guided: bool
 ) -> tuple[Scores, Scores]:
-    core, stages = core_of(network), (network.encode_reference(references), network.prepare_photo(photos))
+    core, encoded = core_of(network), network.encode_reference(references)
+    if isinstance(network, OnTokens):
+        described = network.descriptor(photos)
+        stages = (
+            encoded,
+            network.prepare_photo(described, None if ground else _steps(network, described, encoded, batch)),
+        )
+    else:
+        stages = encoded, network.prepare_photo(photos)
     clicks, places, boxes, has_box, masks = (
         batch[name].flatten(0, 2) for name in ("clicks", "places", "boxes", "has_box", "masks")
     )
     reference, photo = (
         tuple(part.repeat_interleave(len(clicks) // len(part), 0) for part in parts) for parts in stages
     )
-    output, _ = locate(network, reference, photo, clicks, ground)
+    output, _ = locate(network, reference, photo, clicks, ground, guided)
 
-    # With guided boxes any cell of an object gives its box, so the network points at the clicked place itself.
-    guided = isinstance(network, OnTokens) and network.box_head is not None
-    known = places.isfinite() & guided
+    # Where any cell of an object gives its box, the network points at the clicked place itself.
+    points = isinstance(network, OnTokens) and network.box_head is not None
+    known = places.isfinite() & points
     aim = torch.where(known, places, _centres(boxes))
     spread = torch.where(known, 0.5, ((boxes[:, 2:] - boxes[:, :2]) / 5 / PATCH).clamp_min(0.5))
     wanted = _around(aim / PATCH, spread, output.likelihood)
     if isinstance(core, OCGNet):
         assert isinstance(output, OCGNetOutput)
-        losses = core.loss(output, boxes, has_box, wanted if guided else None)
+        losses = core.loss(output, boxes, has_box, wanted if points else None)
         if isinstance(network, OnTokens):
             losses["attention"] = F.cross_entropy(SHARPNESS * output.cosine.flatten(1), wanted.exp())
     else:
         assert isinstance(output, ReCOTOutput)
-        losses = core.loss(output, boxes, has_box, masks, wanted if guided else None)
+        losses = core.loss(output, boxes, has_box, masks, wanted if points else None)
     if isinstance(network, OnTokens):
-        shared = _shared_losses(network, stages[0], stages[1][0], batch, ground)
+        shared = _shared_losses(network, *stages, batch, ground)
         losses |= {name: SHARED_WEIGHT[type(core)] * loss for name, loss in shared.items()}
 
+    scores = _hits(output, boxes, has_box, points)
+    if isinstance(network, OnTokens) and guided and not network.training:
+        alone = _hits(locate(network, reference, photo, clicks, ground, guided=False)[0], boxes, has_box, points)
+        scores |= {f"{name}_alone": alone[name] for name in ("point", "box")}
+    return losses, scores
+
+
+def _steps(network: OnTokens, described: Tensor, reference: Features, batch: Batch) -> Tensor | None:
+    """A render knows its attitude, which spares training the search. It is made as rough as the search's."""
+    if not (network.training and "matches" in batch and network.surroundings is not None):
+        return network.find_steps(described, [reference])
+    steps = true_steps(batch["matches"].flatten(0, 1) / PATCH)
+    errors = torch.eye(2, device=steps.device) + ATTITUDE_ERROR * torch.randn_like(steps[:, :1])
+    return (steps[..., None] * errors[:, :, None]).sum(-2)
+
+
+def _hits(output: OCGNetOutput | ReCOTOutput, boxes: Tensor, has_box: Tensor, points: bool) -> Scores:
     found = cell_centres(output.likelihood)[output.likelihood.flatten(1).argmax(1)] * PATCH
     reach = ((boxes[:, 2:] - boxes[:, :2]) / 2).clamp_min(HIT_CELLS * PATCH)
-    hits = (((found if guided else _centres(output.boxes)) - _centres(boxes)).abs() <= reach).all(1)
-    return losses, {"point": hits, "box": box_iou(output.boxes, boxes)[has_box] >= 0.5}
+    hits = (((found if points else _centres(output.boxes)) - _centres(boxes)).abs() <= reach).all(1)
+    scores = {"point": hits, "box": box_iou(output.boxes, boxes)[has_box] >= 0.5}
+    if isinstance(output, ReCOTOutput):
+        scores["first_box"] = box_iou(output.step_boxes[:, 0], boxes)[has_box] >= 0.5
+    return scores
 
 
-def _shared_losses(
-    network: OnTokens, reference: tuple[Tensor, ...], photos: Tensor, batch: Batch, ground: bool
-) -> Scores:
+def _shared_losses(network: OnTokens, reference: Features, photos: Features, batch: Batch, ground: bool) -> Scores:
     """A rendered scene labels every cell of photo and reference, which teaches far more than its few clicks do."""
     losses = {}
-    if "matches" in batch and photos.requires_grad and batch["matches"][:, :, ::2, 1::2].isfinite().any():
+    if "matches" in batch and batch["matches"][:, :, ::2, 1::2].isfinite().any():
         # Few cells of a ground photo have a place, and what they teach must not crowd out the rest.
-        losses["correspondence"] = _correspondence(reference[0], photos, batch["matches"] / PATCH)[0] / (
-            4 if ground else 1
-        )
-    if "cell_boxes" in batch and network.box_head is not None and reference[1].requires_grad:
-        losses["box_head"] = _cell_boxes(reference[1], batch)[0]
+        places, share = batch["matches"] / PATCH, 1 / 4 if ground else 1
+        if photos[0].requires_grad:
+            losses["correspondence"] = share * _correspondence(reference[0], photos[0], places)[0]
+        if photos[1].requires_grad and network.surroundings is not None:
+            losses["surroundings"] = share * _correspondence(reference[1], photos[1], places, rivals=True)[0]
+    if "cell_boxes" in batch and network.box_head is not None and reference[2].requires_grad:
+        losses["box_head"] = _cell_boxes(reference[2], batch)[0]
+    if "cell_boxes" in batch and network.own_boxes is not None:
+        losses["own_boxes"] = OWN_BOXES_WEIGHT * _cell_boxes(network.own_boxes(reference[1]).float(), batch)[0]
     return losses
 
 
@@ -177,12 +210,23 @@ def _around(places: Tensor, spread: Tensor | float, grid: Tensor) -> Tensor:
 
 
 def _correspondence(
-    reference: Tensor, photos: Tensor, matches: Tensor, sharpness: float = SHARPNESS, rows: int = 2
+    reference: Tensor,
+    photos: Tensor,
+    matches: Tensor,
+    sharpness: float = SHARPNESS,
+    rows: int = 2,
+    rivals: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Every other photo cell, in every `rows`th row, should be most like the reference cell that it shows."""
+    """Every other photo cell, in every `rows`th row, should be most like the reference cell that it shows.
+
+    With `rivals`, the batch's other references compete too, as the rest of a large map would.
+    """
     cells = F.normalize(photos[..., ::rows, 1::2], dim=1).movedim(1, -1).reshape(len(reference), -1, reference.shape[1])
     places = matches[:, :, ::rows, 1::2].flatten(1, 3)
     known = places[..., 0].isfinite()
-    cosine = (cells @ F.normalize(reference, dim=1).flatten(2))[known].float()
+    unit, wanted = F.normalize(reference, dim=1).flatten(2), _around(places[known], 0.5, reference).exp()
+    cosine = (cells @ unit)[known].float()
     misses = (cell_centres(reference)[cosine.argmax(1)] - places[known]).norm(dim=1)
-    return F.cross_entropy(sharpness * cosine, _around(places[known], 0.5, reference).exp()), misses < HIT_CELLS
+    logits = sharpness * cosine
+    totals = (sharpness * (cells[known] @ unit.transpose(0, 1).flatten(1)).float() if rivals else logits).logsumexp(1)
+    return (totals - (wanted * logits).sum(1)).mean(), misses < HIT_CELLS

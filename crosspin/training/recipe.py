@@ -16,6 +16,8 @@ class Recipe:
     views: tuple[str, ...] = ("drone",)
     backbone: str = "dinov2-small"
     tile_side: int = 1024  # In the paper configuration.
+    turning: bool = False
+    guided_share: float = 0.35  # Of the steps. In the others, the network must do without its guides.
     config: dict[str, Any] = field(default_factory=dict)
     guides: dict[str, bool] = field(default_factory=dict)
 
@@ -24,8 +26,9 @@ SCENES = 2000
 VALIDATION_SCENES = 100
 # Nine shapes, as in the paper, but for a 448 px reference.
 ANCHORS = ((190, 190), (120, 120), (100, 55), (55, 100), (70, 70), (46, 46), (40, 22), (22, 40), (20, 20))
-_BOTH: dict[str, Any] = {"views": ("drone", "ground"), "guides": {"layout_votes": True, "guided_boxes": True}}
-_RECOT = {"width": 128, "heads": 4, "hidden": 256, "tokens": 8, "fine_readout": True}
+_GUIDES = {"layout_votes": True, "guided_boxes": True}
+_BOTH: dict[str, Any] = {"views": ("drone", "ground"), "guides": _GUIDES, "turning": True}
+_RECOT = {"width": 192, "heads": 4, "hidden": 256, "tokens": 8, "fine_readout": True, "read_around": True}
 _FEW_SHOT: dict[str, Any] = {"batch": 6, "epochs": 20, "pretrained_rate": 1.0}
 
 PRESETS = {

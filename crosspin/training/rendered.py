@@ -9,6 +9,7 @@ import torch
 from crosspin.nets.refiner import STRIDE
 from crosspin.training.data.aligned import draw_aligned_pair
 from crosspin.training.data.cover import draw_cover
+from crosspin.training.data.flight_scenes import draw_flight_scene
 from crosspin.training.data.imagery import Source
 from crosspin.training.data.pieces import Scene
 from crosspin.training.data.scenes import draw_scene
@@ -17,7 +18,7 @@ from crosspin.training.features import CachedFeatures
 from crosspin.training.samples import Batch, Pool
 
 RENDERER_VERSION = 2  # Part of the cache's key.
-DRONE_SCENES_PER_STREET_SCENE = 5  # Of each of the two kinds.
+DRONE_SCENES_PER_STREET_SCENE = 12  # Of each of the two kinds.
 GROUND_WEIGHT = 0.15
 
 
@@ -30,7 +31,7 @@ def scene_pools(
     def cached(kind: str, count: int) -> CachedFeatures:
         return CachedFeatures(partial(_draw, sources, kind), count, (RENDERER_VERSION, kind, pictures), cache, device)
 
-    pools = [Pool(cached("drone", scenes))] if "drone" in views else []
+    pools = [Pool(cached(kind, -(-scenes // 2))) for kind in ("drone", "flight")] if "drone" in views else []
     if "ground" in views and any(map(has_streets, sources)):
         count = -(-scenes // DRONE_SCENES_PER_STREET_SCENE)
         pools += [Pool(cached(kind, count), "ground", GROUND_WEIGHT) for kind in ("street", "panorama")]
@@ -51,9 +52,9 @@ def describe_pictures(sources: list[Source]) -> list[tuple]:
 
 def _draw(sources: list[Source], kind: str, number: int) -> Scene:
     random = np.random.default_rng([number, *kind.encode()])
-    if kind == "map":
-        return draw_cover(sources, random)
-    return draw_scene(sources, random) if kind == "drone" else draw_street_scene(sources, random, kind == "panorama")
+    if kind in ("street", "panorama"):
+        return draw_street_scene(sources, random, kind == "panorama")
+    return {"drone": draw_scene, "flight": draw_flight_scene, "map": draw_cover}[kind](sources, random)
 
 
 class AlignedPairs:

@@ -13,12 +13,13 @@ from torch import nn
 from crosspin.errors import CheckpointError, InputError
 from crosspin.nets.box_head import BoxHead
 from crosspin.nets.calibration import Calibration
-from crosspin.nets.checkpoint import load_checkpoint
+from crosspin.nets.checkpoint import bundled_checkpoint, load_checkpoint
 from crosspin.nets.descriptor import Descriptor, DescriptorConfig
 from crosspin.nets.hub import RESNET18, SWIN_TINY, HubModel
 from crosspin.nets.on_tokens import Guides
 from crosspin.nets.refiner import Refiner
 from crosspin.nets.spec import FROZEN, HEADS, Network, Spec
+from crosspin.nets.surroundings import Surroundings
 from crosspin.support.files import require_file
 from crosspin.training.recipe import PRESETS, Recipe
 from ocgnet import OCGNetConfig
@@ -82,7 +83,8 @@ def start_afresh(name: str, recipe: Recipe, init: Path | None) -> Start:
     """New layers, around whatever trained parts there are to be had."""
     described = recipe.backbone == FROZEN and name not in HEADS
     descriptor = asdict(DescriptorConfig()) if described else {}
-    spec = Spec(name, recipe.backbone, recipe.config, descriptor, guides=recipe.guides, tile_side=recipe.tile_side)
+    parts = {"guides": recipe.guides, "tile_side": recipe.tile_side, "turning": recipe.turning}
+    spec = Spec(name, recipe.backbone, recipe.config, descriptor, **parts)  # type: ignore[arg-type]
     torch.manual_seed(0)
     network = _build(spec)
     trained: list[nn.Module] = []
@@ -97,9 +99,8 @@ def start_afresh(name: str, recipe: Recipe, init: Path | None) -> Start:
 
 
 def start_from(name: str, recipe: Recipe, init: Path | None) -> Start:
-    """A whole trained network, to fine-tune."""
-    if init is None:
-        raise InputError("Few-shot training needs a checkpoint to start from; give it with --init.")
+    """A whole trained network, to fine-tune: by default, the bundled one."""
+    init = init or bundled_checkpoint(name)
     if recipe.guides:
         raise InputError(f"{', '.join(recipe.guides)} cannot be changed when fine-tuning.")
     source = load_checkpoint(init, {name: recipe.config})
@@ -111,13 +112,14 @@ def start_from(name: str, recipe: Recipe, init: Path | None) -> Start:
 
 
 def _build(spec: Spec) -> Network:
-    if spec.backbone != FROZEN and any(spec.guides.values()):
+    if spec.backbone != FROZEN and spec.guided:
         raise InputError(f"{' and '.join(guide.name for guide in fields(Guides))} need the bundled preset.")
     config = CONFIGS[spec.network](**spec.config) if spec.network in CONFIGS else None
     if config and config.width % (4 * config.heads):
         raise InputError(f"width must be a multiple of four times heads, not {config.width} with {config.heads}.")
-    if config and spec.network == "recot" and spec.descriptor and config.width != spec.descriptor["width"]:
-        raise InputError(f"The bundled ReCOT has the descriptor's width, {spec.descriptor['width']}.")
+    given = None if spec.turning else spec.descriptor.get("width")
+    if config and spec.network == "recot" and given and config.width != given:
+        raise InputError(f"Without turning, the bundled ReCOT has the descriptor's width, {given}.")
     try:
         return spec.build()
     except ValueError as error:
@@ -126,7 +128,9 @@ def _build(spec: Spec) -> Network:
 
 def _take_parts(network: Network, spec: Spec, init: Path) -> list[nn.Module]:
     mine: dict[type, nn.Module] = {
-        type(part): part for part in network.modules() if isinstance(part, Descriptor | BoxHead | DarkNet)
+        type(part): part
+        for part in network.modules()
+        if isinstance(part, Descriptor | Surroundings | BoxHead | DarkNet)
     }
     if init.suffix == ".weights" and DarkNet in mine:
         _read_yolo(init, mine[DarkNet])
@@ -135,7 +139,7 @@ def _take_parts(network: Network, spec: Spec, init: Path) -> list[nn.Module]:
     if isinstance(network, Refiner) and isinstance(source.network, Refiner):
         network.load_state_dict(source.network.state_dict(), strict=False)  # Only one kind tells walls.
         return [network.stem, network.blocks, network.out]
-    shared = [part for part in source.network.modules() if type(part) in mine]
+    shared = [part for part in source.network.modules() if _shapes(part) == _shapes(mine.get(type(part)))]
     if not shared or (
         any(isinstance(part, Descriptor) for part in shared) and source.spec.descriptor != spec.descriptor
     ):
@@ -143,6 +147,10 @@ def _take_parts(network: Network, spec: Spec, init: Path) -> list[nn.Module]:
     for part in shared:
         mine[type(part)].load_state_dict(part.state_dict())
     return [mine[type(part)] for part in shared]
+
+
+def _shapes(part: nn.Module | None) -> list[torch.Size] | None:
+    return None if part is None else [weight.shape for weight in part.parameters()]
 
 
 def _read_yolo(path: Path, darknet: nn.Module) -> None:

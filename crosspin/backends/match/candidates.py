@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from crosspin.backends.answer import Viewpoint
@@ -22,7 +21,7 @@ from crosspin.geo.camera import Camera
 from crosspin.geo.transforms import apply
 from crosspin.maps.reference import Reference
 from crosspin.nets.descriptor import Descriptor
-from crosspin.nets.dinov2 import shared_dinov2
+from crosspin.nets.turns import describe_turned, encode_turned
 
 COMPARED_SPANS = 0.35  # Two poses are compared this far from the focus, each way.
 COVERAGE_SIDE = 8
@@ -67,8 +66,8 @@ def find_candidates(
     found: list[Alignment] = []
     heat_maps, retilted = [], set[int]()
     for look in looks_by_promise(correlator.photo, known, described.cell):
-        seen, shown = _describe(descriptor, look), np.isfinite(look.pixels[..., 0])
-        likelihood = Likelihood(seen, shown, described.descriptors, described.valid, config)
+        seen = describe_turned(descriptor, encode_turned(look.picture, look.turns, described.valid.device))
+        likelihood = Likelihood(seen, np.isfinite(look.pixels[..., 0]), described.descriptors, described.valid, config)
         heat_maps.append(likelihood.heat_map())
         found += _try_starts(correlator, _starts(likelihood, look, described, known), described.cell, known)
         if not _convinces(found, config) and (fresh := [one for one in found if id(one) not in retilted]):
@@ -99,17 +98,6 @@ def _at_other_tilts(correlator: Correlator, pose: Pose, known: Known) -> Iterato
             yield alignment
             if alignment.agreement >= known.config.convincing:
                 return
-
-
-def _describe(descriptor: Descriptor, look: Look) -> Tensor:
-    """The mean over quarter turns, since the frozen backbone sees a turned picture differently."""
-    backbone = shared_dinov2(descriptor.project.weight.device)
-    described = []
-    for quarters in range(look.turns // 2):
-        turned = np.rot90(look.picture, quarters)
-        upright, inverted = descriptor(backbone(np.stack([turned, np.rot90(turned, 2)])).float())
-        described.append((upright + inverted.flip(1, 2)).rot90(-quarters, (1, 2)))
-    return torch.stack(described).mean(0)
 
 
 def _starts(likelihood: Likelihood, look: Look, described: DescribedMap, known: Known) -> list[_Start]:

@@ -40,6 +40,7 @@ class Region:
     landscape: Landscape
     map: np.ndarray
     lean: np.ndarray
+    objects: np.ndarray  # Each pixel's number, or 0. Only labelled objects that are whole have one.
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,19 @@ class Shot:
     on_wall: np.ndarray
 
 
-def draw_region(sources: list[Source], random: np.random.Generator, towers: bool = False, repeats: int = 1) -> Region:
+def draw_region(
+    sources: list[Source], random: np.random.Generator, towers: bool = False, repeats: int = 1, side_m: float = SIDE_M
+) -> Region:
     """Sites that are too small are laid side by side. With `repeats`, one block stands so many times each way."""
     sites = choose_source([source for source in sources if _can_be_flown(source.sites)] or sources, random).sites
     scale = sites[0].metres_per_pixel
-    side = min(round(SIDE_M / scale / repeats), *(site.size.min() for site in sites))
-    across = repeats if repeats > 1 else max(1, min(round(SIDE_M / scale / side), int(len(sites) ** 0.5)))
+    side = min(round(side_m / scale / repeats), *(site.size.min() for site in sites))
+    across = repeats if repeats > 1 else max(1, min(round(side_m / scale / side), int(len(sites) ** 0.5)))
     tries = (random.choice(len(sites), (across // repeats) ** 2, replace=False) for _ in range(BUILT_UP_TRIES))
     chosen = max(tries, key=lambda indices: sum(np.count_nonzero(sites[index].objects[0]) for index in indices))
     parts = [_piece(sites[index], side, random) for index in chosen] * repeats**2
-    old, new, heights_m, canopy = (
+    parts = [(*part, np.where(numbers, len(parts) * numbers + at, 0)) for at, (*part, numbers) in enumerate(parts)]
+    old, new, heights_m, canopy, objects = (
         np.concatenate([np.concatenate(layer[row::across], 1) for row in range(across)])
         for layer in zip(*parts, strict=True)
     )
@@ -74,7 +78,7 @@ def draw_region(sources: list[Source], random: np.random.Generator, towers: bool
         new = _rebuilt(in_another_season(new, canopy, random), scale, random)
     lean = random.normal(0, MAP_LEAN, 2)
     mapped = vary_appearance(as_mapped(old, landscape, lean), random, 0.4)
-    return Region(replace(landscape, picture=with_shadows(new, landscape, random)), mapped, lean)
+    return Region(replace(landscape, picture=with_shadows(new, landscape, random)), mapped, lean, objects)
 
 
 def _can_be_flown(sites: list[Site]) -> bool:
@@ -83,13 +87,16 @@ def _can_be_flown(sites: list[Site]) -> bool:
 
 
 def _piece(site: Site, side: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Two dates, building heights and canopy, from the more built-up part of a site."""
+    """Two dates, building heights, canopy and whole objects, from the more built-up part of a site."""
     heights_m = site.heights_m if site.heights_m is not None else blobs(site.dates[-1], site.metres_per_pixel, random)
     corners = random.integers(0, np.maximum(site.size - side, 0) + 1, (4, 2))
     x, y = max(corners, key=lambda at: np.count_nonzero(heights_m[at[1] : at[1] + side, at[0] : at[0] + side]))
     first, second = random.permutation(len(site.dates))[[0, -1]]
-    layers = site.dates[first], site.dates[second], heights_m, site.canopy
-    return tuple(layer[y : y + side, x : x + side] for layer in layers)
+    layers = site.dates[first], site.dates[second], heights_m, site.canopy, site.objects[0]
+    *cut, numbers = (layer[y : y + side, x : x + side] for layer in layers)
+    boxes = site.objects[1] - (x, y, x, y)
+    whole = (boxes.min(1) >= 0) & (boxes.max(1) <= side)
+    return *cut, numbers.astype(np.int32) * whole[numbers]
 
 
 def _rebuilt(picture: np.ndarray, metres_per_pixel: float, random: np.random.Generator) -> np.ndarray:
@@ -100,10 +107,12 @@ def _rebuilt(picture: np.ndarray, metres_per_pixel: float, random: np.random.Gen
     return (picture * (1 - changed) + picture[::-1] * changed).astype(np.uint8)
 
 
-def draw_shot(region: Region, kind: str, random: np.random.Generator, size_share: float = 1) -> Shot:
+def draw_shot(
+    region: Region, kind: str, random: np.random.Generator, size_share: float = 1, size: tuple[int, int] | None = None
+) -> Shot:
     landscape = region.landscape
     camera = _fly(landscape, kind, random)
-    camera = replace(camera, size=(round(size_share * camera.size[0]), round(size_share * camera.size[1])))
+    camera = replace(camera, size=size or (round(size_share * camera.size[0]), round(size_share * camera.size[1])))
     origin, scale = np.array(camera.position), landscape.metres_per_pixel
     rays = camera.rays(pixel_centres((int(camera.size[0]), int(camera.size[1]))))
     sight = look(landscape, origin, rays, random, FAR_M / scale)

@@ -1,0 +1,90 @@
+"""What a network saw, as layers over all that was searched. Scales are fixed, so a poor match looks poor."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from crosspin.evidence import Layer
+from crosspin.geo.transforms import apply_to_box, scaling, size_of
+from ocgnet import OCGNetOutput
+from recot import ReCOTOutput
+
+Output = OCGNetOutput | ReCOTOutput
+SURE_VOTES = 3.0  # The mean log-odds of the points around the click.
+SCORE_DECADES = 3
+
+
+@dataclass(frozen=True)
+class Tile:
+    features: tuple[Tensor, ...]
+    start: np.ndarray  # In the mosaic's pixels, as is the size.
+    size: np.ndarray
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    """The searched window, which a network takes in overlapping tiles."""
+
+    tiles: list[Tile]
+    size: np.ndarray
+    to_plane: np.ndarray
+
+    def join(self, grids: Iterable[np.ndarray]) -> np.ndarray:
+        """One grid from each tile's, which must not be negative. Where they overlap, the higher value counts."""
+        whole = np.empty(0)
+        for tile, grid in zip(self.tiles, grids, strict=True):
+            stride = tile.size[0] // grid.shape[1]
+            whole = whole if whole.size else np.zeros(self.size[::-1] // stride, np.float32)
+            (left, top), (right, bottom) = tile.start // stride, (tile.start + tile.size) // stride
+            np.maximum(whole[top:bottom, left:right], grid, out=whole[top:bottom, left:right])
+        return whole
+
+    def layer(self, name: str, values: np.ndarray, key: tuple[str, str], **step: object) -> Layer:
+        to_plane = self.to_plane @ scaling(self.size / size_of(values))
+        return Layer(name, values.clip(0, 1), to_plane, key=key, **step)  # type: ignore[arg-type]
+
+
+def as_array(batch_of_one: Tensor) -> np.ndarray:
+    return batch_of_one[0].float().cpu().numpy()
+
+
+def mechanism_layers(mosaic: Mosaic, outputs: Sequence[Output], chosen: int) -> list[Layer]:
+    """The paper's own: OCGNet's attention, or ReCOT's response at each step. The last is the network's last word."""
+    best = outputs[chosen]
+    if isinstance(best, OCGNetOutput):
+        # The paper then stretches each tile's cosines to 0..1, which would hide how poor the best of them is.
+        cosines = mosaic.join(as_array(output.cosine) for output in outputs if isinstance(output, OCGNetOutput))
+        return [mosaic.layer("Attention", cosines, ("cosine 0", "1"))]
+    responses = [as_array(output.steps.responses.sigmoid()) for output in outputs if isinstance(output, ReCOTOutput)]
+    to_plane = mosaic.to_plane @ scaling(1, mosaic.tiles[chosen].start)
+    return [
+        mosaic.layer(
+            f"Step {step + 1}",
+            mosaic.join(response[step] for response in responses),
+            ("response 0", "1"),
+            box=apply_to_box(to_plane, box),
+            score=float(score),
+        )
+        for step, (box, score) in enumerate(zip(as_array(best.step_boxes), as_array(best.step_scores), strict=True))
+    ]
+
+
+def score_layer(mosaic: Mosaic, chances: np.ndarray) -> Layer:
+    values = 1 + np.log10(chances.clip(1e-30)) / SCORE_DECADES
+    return mosaic.layer("Score", values, (f"a cell's chance {100 / 10**SCORE_DECADES:g}%", "100%"))
+
+
+def votes_layer(mosaic: Mosaic, votes: Sequence[Tensor]) -> Layer:
+    return mosaic.layer("Layout votes", mosaic.join(map(as_array, votes)) / SURE_VOTES, ("as by chance", "a clear fit"))
+
+
+def photo_maps(output: Output) -> dict[str, np.ndarray]:
+    if not isinstance(output, OCGNetOutput):
+        return {}
+    maps = {"Click map": as_array(output.click_map)[0]}
+    if output.enhancement is not None:  # Only its proportions count, as the weighted mean is then normalised.
+        weights = as_array(output.enhancement)[0].clip(0)
+        maps["Location enhancement"] = weights / max(weights.max(), 1e-12)
+    return maps
