@@ -178,6 +178,21 @@ def test_layers_and_recots_steps_rerun_no_model(visit):
     assert asked == []
 
 
+def test_a_networks_guides_are_named_and_can_be_switched_off(visit):
+    page = visit()
+    expect(page.get_by_label("Guides")).to_be_hidden()
+    page.get_by_label("Backend").select_option("ocgnet")
+    expect(page.locator("#result")).to_contain_text("Guided by layout votes")
+    expect(page.locator("#layers .key:visible")).to_contain_text("cosine")
+    page.get_by_label("Guides").uncheck()
+    answered(page, "Guess")
+    expect(page.get_by_label("Layout votes")).to_have_count(0)
+    assert record(page)["guides"] is None
+    page.reload()
+    answered(page, "Guess")
+    expect(page.get_by_label("Guides")).not_to_be_checked()
+
+
 def test_compare_shows_every_backend(visit, town):
     page = visit()
     page.get_by_role("button", name="Compare").click()

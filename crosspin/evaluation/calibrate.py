@@ -37,7 +37,7 @@ SCENES_PER_FLIGHT = 4  # The matcher gets so many times fewer of each kind, as a
 POSE_RIGHT_WITHIN_M = 15
 POSE_RIGHT_BY_LUCK = 0.03  # A poor match near the GPS can be. Such cases must not flatten the curve.
 RIDGE, SINGLE_RIDGE = 0.05, 0.015  # On standardised weights. One measure alone can hardly overfit.
-CLICK_MEASURES = ("log_spread", "evidence", "close", "level", "parallax")
+CLICK_MEASURES = ("log_spread", "sweep_mass", "close", "wall", "support", "enclosed", "parallax")
 RADIUS_COVERS, PINBALL_SOFTNESS = 0.9, 0.05
 WEIGHT_DOUBT = 0.2  # The standard deviation of the logarithm of a score weight, before the cases are seen.
 

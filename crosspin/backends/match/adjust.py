@@ -57,7 +57,6 @@ class Noise:
 @dataclass(frozen=True)
 class Adjusted:
     pose: Pose
-    on_ground: np.ndarray  # For each match, the chance of that.
     log_odds: np.ndarray  # How much likelier each match is under this pose than by chance.
     misses: np.ndarray
     gps_density: float | None  # How likely the GPS's position is, for each unit of area, by the picture alone.
@@ -93,11 +92,11 @@ def adjust(
                 break
     pose = problem.unknowns.pose(values) if fine else Pose(problem.unknowns.camera(values))
     missed, slants, _ = problem.residuals(values)
-    (on_ground, _), log_odds, _ = problem.explain(missed, slants, 1)
+    _, log_odds, _ = problem.explain(missed, slants, 1)
     covariance = np.linalg.inv(information)
     error = float(np.sqrt(problem.position_covariance(covariance)[:2, :2].trace() / 2))
     against = deviations is not None and deviations >= known.config.agrees_within
-    return Adjusted(pose, on_ground, log_odds, missed, density, against, error, problem.unknowns, values, covariance)
+    return Adjusted(pose, log_odds, missed, density, against, error, problem.unknowns, values, covariance)
 
 
 def student(squares: np.ndarray, freedom: float) -> np.ndarray:

@@ -15,6 +15,7 @@ from crosspin.nets.odds import robust_log_odds_
 from crosspin.nets.refiner import SHARPNESS
 
 MEASURES = ("texture", "tokens", "descriptors", "matches", "agreement", "gps")
+MOST_WALL = 0.5  # Of a token that counts. A map shows no walls.
 
 
 def weighted_score(measures: dict[str, float], weights: dict[str, float]) -> float:
@@ -27,9 +28,10 @@ def measure_likeness(descriptor: Descriptor, correlator: Correlator, alignment: 
     frame = frame_over(pose.camera, config.useful_heights, config.score_side, 2 * PATCH)
     picture, covered = correlator.photo.rectify(pose.camera, frame, pose.ground)
     patch = correlator.reference.read_frame(frame.to_plane, frame.size)
-    shared = torch.from_numpy((covered & patch.valid)[PATCH // 2 :: PATCH, PATCH // 2 :: PATCH])
     compared = correlator.compare(pose.camera, frame, reach, pose.ground)
     cosines, usable = compared.cosines, compared.weights > 0.5
+    shared = torch.from_numpy((covered & patch.valid)[PATCH // 2 :: PATCH, PATCH // 2 :: PATCH])
+    shared &= F.adaptive_avg_pool2d(compared.walls.sigmoid()[None], (len(shared), shared.shape[1]))[0] < MOST_WALL
     if shared.sum() < config.fewest_tokens or not usable.any() or picture[covered].std(0).max() < config.least_contrast:
         return dict.fromkeys(MEASURES, 0.0)
 

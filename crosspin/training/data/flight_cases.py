@@ -17,7 +17,7 @@ from crosspin.training.data.rendered_cases import save_picture
 
 KINDS = ("oblique", "low", "horizon", "nadir", "oblique", "fisheye", "low")
 SHOTS, WRONG_MAP_SHOTS = 5, 2  # Of each region.
-CLICKS, WRONG_MAP_CLICKS = 8, 2
+CLICKS, WRONG_MAP_CLICKS = 20, 2
 TOWERS_EVERY = 3  # Regions.
 GPS_SHARE, LENS_SHARE, INSET_SHARE, EDGE_SHARE = 0.5, 0.35, 0.12, 0.1
 GPS_ERROR_M = 6  # Along each axis. Most of it is the map's own offset.
