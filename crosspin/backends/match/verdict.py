@@ -52,7 +52,7 @@ def _judge_pose(
     may_register: bool = True,
 ) -> Answer:
     """A pose competes with the photo being on no part of the map, and with poses that put the click elsewhere."""
-    candidate, chance, alone = candidates[index], UNCALIBRATED, UNCALIBRATED
+    candidate, chance, alone, contested = candidates[index], UNCALIBRATED, UNCALIBRATED, False
     alignment, places = candidate.alignment, [one.alignment.pose.to_world(click)[:2] for one in candidates]
     rivals = [
         other
@@ -65,10 +65,11 @@ def _judge_pose(
     if "pose" in calibration.claims:
         logits = [_logit(calibration, one, config) for one in (candidate, *rivals)]
         chance, alone = float(softmax([*logits, 0])[0]), float(expit(logits[0]))
+        contested = doubted or max(logits[1:], default=0) > 0  # By a pose that is likely in itself.
         # If a look-alike may be where the GPS says, this pose is right only if the GPS is false.
         chance *= config.false_gps if doubted else 1
     registered = may_register and chance >= config.registered_probability and _agrees(candidate, config)
-    ambiguous = chance < config.registered_probability <= alone
+    ambiguous = contested and chance < config.registered_probability <= alone
     if repeated:
         note = "This scene repeats itself, and the photo's GPS or given position is somewhere else."
     elif doubted:
