@@ -17,7 +17,7 @@ from crosspin.training.data.imagery import load_sources
 from crosspin.training.data.labelling import label_sites
 
 SEED = 2  # Calibration uses another.
-CLICKS, TRAPS = ("ground", "vehicle", "roof", "tall", "wall"), ("absent", "inset", "edge", "lookalike")
+CLICKS, TRAPS = ("ground", "vehicle", "roof", "tall", "wall"), ("absent", "inset", "edge", "lookalike", "twin")
 MEASURES = ("cases", "within_5_m", "within_15_m", "within_radius", "verified", "verified_but_wrong")
 
 

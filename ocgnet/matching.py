@@ -16,7 +16,8 @@ class CrossAttention(nn.Module):
         super().__init__()
         self.heads = heads
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
-        nn.init.ones_(self.out.bias)  # The output is a gain, so it starts near one.
+        nn.init.zeros_(self.out.weight)  # The output is a gain, so it starts at one.
+        nn.init.ones_(self.out.bias)
 
     def forward(self, photo: Tensor, pooled_reference: Tensor) -> Tensor:
         context = F.interpolate(pooled_reference, photo.shape[-2:], mode="bilinear")

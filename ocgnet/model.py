@@ -41,6 +41,8 @@ class OCGNet(nn.Module):
         self.config, self.backbone = config, backbone
         self.map_photo = CBR(backbone.channels, config.width)
         self.map_reference = CBR(backbone.channels, config.width)
+        if isinstance(backbone, FeatureBackbone) and backbone.channels == config.width:
+            self.map_photo.start_as_identity()
         # Starting alike, the two mappings keep whatever likeness the backbone's features have.
         self.map_reference.load_state_dict(self.map_photo.state_dict())
         self.cross_attention = CrossAttention(config.width, config.heads) if config.mhca else None

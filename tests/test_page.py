@@ -183,7 +183,7 @@ def test_a_networks_guides_are_named_and_can_be_switched_off(visit):
     expect(page.get_by_label("Guides")).to_be_hidden()
     page.get_by_label("Backend").select_option("ocgnet")
     expect(page.locator("#result")).to_contain_text("Guided by layout votes")
-    expect(page.locator("#layers .key:visible")).to_contain_text("cosine")
+    expect(page.locator("#layers .key:visible")).to_contain_text("a usual cell")
     page.get_by_label("Guides").uncheck()
     answered(page, "Guess")
     expect(page.get_by_label("Layout votes")).to_have_count(0)

@@ -199,8 +199,14 @@ def test_calibration_fits_what_decides_verified():
     random, outcomes = np.random.default_rng(0), []
     for number, right in enumerate(random.random(600) < 0.5):
         # Only the texture tells right from wrong.
-        measures = dict(zip(MEASURES, random.normal(size=6) + np.array([3 * right, 0, 0, 0, 0, 0]), strict=True))
-        measures |= {"agreement": random.uniform(0, 0.8 if right else 0.1), "gps": 0.0, "spread": 1.0, "repeated": 0.0}
+        measures = dict(zip(MEASURES, random.normal(size=7) + 3 * right * np.eye(7)[0], strict=True))
+        measures |= {
+            "agreement": random.uniform(0, 0.8 if right else 0.1),
+            "gps": 0.0,
+            "preference": 0.0,
+            "spread": 1.0,
+            "repeated": 0.0,
+        }
         measures |= {name: 0.0 for name in CLICK_MEASURES if name not in measures}
         found = Location(status="guess", backend="match", view="drone", measures=measures)
         outcomes.append(

@@ -89,7 +89,7 @@ def _add_model_options(parser: argparse.ArgumentParser, compares: bool) -> None:
     _add_checkpoints(group)
     group.add_argument("--device", help="default: cuda, then mps, then cpu")
     group.add_argument("--steps", type=_count, help="ReCOT's recurrent steps (default: 5)")
-    group.add_argument("--sigma", type=float, help="width of OCGNet's click map (default: 0.075 drone, 0.15 ground)")
+    group.add_argument("--sigma", type=float, help="width of OCGNet's click map (default: the checkpoint's)")
     group.add_argument("--no-outlines", action="store_true", help="the matcher gives points only, which is faster")
     group.add_argument("--no-guides", action="store_true", help="OCGNet and ReCOT run by themselves")
 

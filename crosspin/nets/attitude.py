@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from crosspin.nets.boxes import cell_centres
-from crosspin.nets.descriptor import SHARPNESS
 from crosspin.nets.surroundings import Surroundings
 
 TURNS = 16
@@ -21,7 +20,7 @@ TILTS = ((-0.1, 0.05), (-0.35, 0.5))  # Foreshortening and perspective: nearly s
 FIRST_MOVES = (math.pi / TURNS, 0.2, 0.2, 0.25)  # Of the search from the best of those, and halved in its next round.
 FOLLOWED, ROUNDS = 3, 2
 PROBES_ACROSS = (0.2, 0.4, 0.6, 0.8), (0.25, 0.5, 0.75)  # Shares of the photo's width and height.
-TEMPERING = 0.7
+PROBE_SHARPNESS = 35.0
 LEAST_NEARNESS = 0.2  # Towards the horizon.
 FIT_RIDGE = 1e-3
 
@@ -46,7 +45,7 @@ def find_attitude(surroundings: Surroundings, photo: Tensor, references: Sequenc
     def best_of(attitudes: Tensor, count: int) -> Tensor:
         steps = steps_at(attitudes, probes, size).flatten(0, 1)
         features = surroundings.posed(photo[None], probes.repeat(len(attitudes), 1)[None], steps[None])[0]
-        queries = TEMPERING * SHARPNESS * F.normalize(features, dim=0).T
+        queries = PROBE_SHARPNESS * F.normalize(features, dim=0).T
         odds = torch.stack([(queries @ tile).logsumexp(1).float() for tile in tiles]).logsumexp(0)
         return attitudes[odds.view(len(attitudes), -1).mean(1).topk(count).indices]
 

@@ -28,6 +28,8 @@ VALIDATION_SCENES = 100
 ANCHORS = ((190, 190), (120, 120), (100, 55), (55, 100), (70, 70), (46, 46), (40, 22), (22, 40), (20, 20))
 _GUIDES = {"layout_votes": True, "guided_boxes": True}
 _BOTH: dict[str, Any] = {"views": ("drone", "ground"), "guides": _GUIDES, "turning": True}
+# The features already hold the click's surroundings, and a mean over a wide click map would blur them.
+_OCGNET = {"width": 192, "anchors": ANCHORS, "drone_sigma": 0.02}
 _RECOT = {"width": 192, "heads": 4, "hidden": 256, "tokens": 8, "fine_readout": True, "read_around": True}
 _FEW_SHOT: dict[str, Any] = {"batch": 6, "epochs": 20, "pretrained_rate": 1.0}
 
@@ -39,7 +41,7 @@ PRESETS = {
         "profile": Recipe(4e-3, 8, 4000, backbone="none"),
         "reader": Recipe(4e-3, 8, 3000, views=("drone", "ground", "map")),
         "box_head": Recipe(2e-3, 8, 3000),
-        "ocgnet": Recipe(2e-3, 4, 4000, pretrained_rate=0.15, config={"width": 192, "anchors": ANCHORS}, **_BOTH),
+        "ocgnet": Recipe(1.5e-3, 4, 4000, pretrained_rate=0.6, config=_OCGNET, **_BOTH),
         "recot": Recipe(1e-3, 4, 3000, config=_RECOT, **_BOTH),
     },
     # Rates and batches are the papers', as are OCGNet's epochs and ReCOT's optimiser and weight decay.

@@ -64,7 +64,7 @@ def find_candidates(
     """Distinct poses, best first, and a heat map of where the photo's cells point."""
     config = correlator.config
     found: list[Alignment] = []
-    heat_maps, retilted = [], set[int]()
+    heat_maps, retilted, preferences = [], set[int](), dict[int, float]()
     for look in looks_by_promise(correlator.photo, known, described.cell):
         seen = describe_turned(descriptor, encode_turned(look.picture, look.turns, described.valid.device))
         likelihood = Likelihood(seen, np.isfinite(look.pixels[..., 0]), described.descriptors, described.valid, config)
@@ -74,10 +74,16 @@ def find_candidates(
             best = max(fresh, key=lambda one: one.agreement)
             again = list(_at_other_tilts(correlator, best.pose, known))
             found, retilted = found + again, retilted | {id(one) for one in (best, *again)}
+        pixels = look.pixels[tuple(likelihood.points.astype(int).T[::-1])]
+        for one in found:  # By the look that suits it best.
+            places = apply(np.linalg.inv(described.to_plane), one.pose.to_world(pixels)[:, :2])
+            preferences[id(one)] = max(likelihood.preference(places), preferences.get(id(one), -math.inf))
         if _convinces(found, config):
             break
     area = float(described.valid.sum()) * described.cell**2
-    candidates = [_scored(descriptor, correlator, kept, known, area) for kept in _distinct(found, config)]
+    candidates = [
+        _scored(descriptor, correlator, kept, preferences[id(kept)], known, area) for kept in _distinct(found, config)
+    ]
     return sorted(candidates, key=lambda candidate: -candidate.score), np.mean(heat_maps, 0)
 
 
@@ -167,12 +173,13 @@ def _tighten(correlator: Correlator, pose: Pose, known: Known) -> Alignment | No
 
 
 def _scored(
-    descriptor: Descriptor, correlator: Correlator, alignment: Alignment, known: Known, area: float
+    descriptor: Descriptor, correlator: Correlator, alignment: Alignment, preference: float, known: Known, area: float
 ) -> Candidate:
     config = correlator.config
     measures, density = measure_likeness(descriptor, correlator, alignment), alignment.fit.gps_density
     # A GPS fix that is false says nothing, and one that is true is near the camera.
     measures["gps"] = 0.0 if density is None else math.log(config.false_gps + (1 - config.false_gps) * density * area)
+    measures["preference"] = preference - config.usual_preference
     viewpoint = Viewpoint(alignment.pose.camera, alignment.fit.position_error)
     score = weighted_score(measures, config.score_weights)
     return Candidate(alignment, viewpoint, measures, score, _is_beside_map(correlator.reference, alignment, known))

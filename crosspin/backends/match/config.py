@@ -109,6 +109,7 @@ class MatchConfig:
 
     # Score.
     score_side: int = 168
+    usual_preference: float = 2  # Of a right pose. It adds nothing, so calibrations without this measure stay safe.
     fewest_tokens: int = 9
     least_contrast: float = 2  # Grey levels. Any flat picture is like any other.
 
@@ -175,6 +176,7 @@ class MatchConfig:
             "matches": 0.5,
             "agreement": 5.0,
             "gps": 0.5,
+            "preference": 4.0,
         }
     )
     registered_agreement: float = 0.2
@@ -187,6 +189,7 @@ class MatchConfig:
     least_radius_m: float = 1
     least_radius_px: float = 4
     click_evidence: float = 1.0  # Without so much, a click must be on the fitted ground, among blocks that agree.
+    lone_click_evidence: float = 1.5  # The same, where no block near it agrees.
     support_widths: float = 0.09  # Of the photo: how near a block is to count as the click's neighbour.
     least_support: float = 0.6  # The share of those that agree, over that in the whole photo.
     same_place_spans: float = 0.08

@@ -22,6 +22,7 @@ from crosspin.nets.refiner import STRIDE
 
 RADIUS_HOLDS = 0.9
 MODE_CELLS = 1.5  # Rises this near the likeliest are the same answer.
+LEVEL_CELLS = 1.5
 # For the way back: the heights to start from, in spans, and how many steps to take from each.
 HEIGHT_STARTS, STEPS_BACK = (0, 0.05, 0.11, -0.05, 0.18), 3
 EDGE_SHARE = 0.005  # Of the photo's width: a pixel that falls this little outside it is on its edge.
@@ -79,6 +80,7 @@ def place_click(correlator: Correlator, alignment: Alignment, click: np.ndarray,
         "evidence": float(chances[best.rises] @ belief.evidence[best.rises] / mass),
         "close": best.evidence,
         "support": float(nearness @ alignment.agrees),
+        "level_with": float(nearness @ _level_with(alignment, on_ground, best.point, LEVEL_CELLS * sweep.cell)),
         "parallax": math.log1p(sweep.usual_rise * side_m(correlator.reference, np.full(2, sweep.cell))),
         "enclosed": float(_is_enclosed(alignment, click)),
     }
@@ -122,6 +124,13 @@ def _nearness(alignment: Alignment, click: np.ndarray, reach: float) -> np.ndarr
     """Each block's weight as the click's neighbour. They sum to nearly 1, unless there are hardly any."""
     nearness = np.exp(-np.square(alignment.blocks.pixels - click).sum(1) / (2 * reach**2))
     return nearness / (nearness.sum() + 1)
+
+
+def _level_with(alignment: Alignment, on_ground: np.ndarray, point: np.ndarray, tolerance: float) -> np.ndarray:
+    """For each block, from 0 to 1: it agrees, and is as far along its ray from the ground as the point is."""
+    arm = on_ground[:2] - alignment.pose.camera.position[:2]
+    apart = alignment.fit.misses[:, 1] - (point - on_ground[:2]) @ arm / (np.hypot(*arm) + 1e-9)
+    return alignment.agrees * np.nan_to_num(np.exp(-np.square(apart / tolerance) / 2))
 
 
 def _is_enclosed(alignment: Alignment, click: np.ndarray) -> bool:

@@ -14,7 +14,7 @@ from crosspin.nets.dinov2 import PATCH, shared_dinov2
 from crosspin.nets.odds import robust_log_odds_
 from crosspin.nets.refiner import SHARPNESS
 
-MEASURES = ("texture", "tokens", "descriptors", "matches", "agreement", "gps")
+MEASURES = ("texture", "tokens", "descriptors", "matches", "agreement", "gps", "preference")
 MOST_WALL = 0.5  # Of a token that counts. A map shows no walls.
 
 

@@ -13,6 +13,7 @@ from crosspin.nets.odds import robust_log_odds_
 
 NO_DATA_LOGIT = -30
 ANCHOR_ERROR_CELLS = 2
+PHANTOM_CELLS = 5  # Counted as having no preference, so that a few cells cannot make a strong one.
 _STEPS = np.mgrid[-2:3, -2:3].reshape(2, -1).T
 
 
@@ -44,7 +45,7 @@ class Likelihood:
         if len(x) > config.most_points:
             x, y = (values[(x + y) % 2 == 0] for values in (x, y))
         self.points = np.stack([x, y], 1) + 0.5
-        self._size = np.array(valid.shape[::-1])
+        self._size, self._valid = np.array(valid.shape[::-1]), valid.cpu().numpy()
         logits = (config.tempering * SHARPNESS * F.normalize(photo[:, y, x], dim=0)).T @ reference.flatten(1)
         logits.masked_fill_(~valid.flatten(), NO_DATA_LOGIT)
         self._best = logits.topk(min(config.matches_per_point, logits.shape[1])).indices.cpu().numpy()
@@ -56,6 +57,17 @@ class Likelihood:
         """Where the photo's cells point, from 0 to 1."""
         votes = torch.from_numpy(self._values).mean(0).numpy().reshape(self._size[::-1])
         return (votes - votes.min()) / max(float(np.ptp(votes)), 1e-6)
+
+    def preference(self, places: np.ndarray) -> float:
+        """How much likelier than anywhere else on the map the cells find these (points, 2) places, as a mean logarithm.
+
+        One road junction is very like another, so likeness alone says little on a map that has many.
+        """
+        on_map = ((places >= 0) & (places < self._size)).all(1)  # Not so where it is NaN.
+        places = np.where(on_map[:, None], places, 0)
+        on_map &= self._valid[tuple(places.astype(int).T[::-1])]
+        nearby = np.exp(self._at(places + _STEPS[np.abs(_STEPS).max(1) <= 1, None])).mean(0)
+        return float(np.log(nearby)[on_map].sum() / (on_map.sum() + PHANTOM_CELLS))
 
     def _at(self, places: np.ndarray) -> np.ndarray:
         """(..., points, 2) places to (..., points) values."""

@@ -134,6 +134,7 @@ def _judge_click(
 
 def _is_supported(measures: dict[str, float], config: MatchConfig) -> bool:
     """By the map at the click itself, or by its lying amid ground that matched, as an open field or a car does."""
-    evidence = min(measures["evidence"], measures["close"])
-    amid = measures["enclosed"] and measures["support"] >= config.least_support * measures["agreement"]
-    return evidence >= config.click_evidence or bool(amid)
+    evidence, support = min(measures["evidence"], measures["close"]), measures["support"] / measures["agreement"]
+    # Along a whole ray something may fit by chance, so a click that has no neighbours needs a better fit.
+    needed = np.interp(support, (0, config.least_support), (config.lone_click_evidence, config.click_evidence))
+    return bool(evidence >= needed or (measures["enclosed"] and support >= config.least_support))

@@ -55,8 +55,9 @@ def mechanism_layers(mosaic: Mosaic, outputs: Sequence[Output], chosen: int) -> 
     best = outputs[chosen]
     if isinstance(best, OCGNetOutput):
         # The paper then stretches each tile's cosines to 0..1, which would hide how poor the best of them is.
-        cosines = mosaic.join(as_array(output.cosine) for output in outputs if isinstance(output, OCGNetOutput))
-        return [mosaic.layer("Attention", cosines, ("cosine 0", "1"))]
+        cosines = mosaic.join(1 + as_array(output.cosine) for output in outputs if isinstance(output, OCGNetOutput)) - 1
+        usual = float(np.median(as_array(best.cosine)))
+        return [mosaic.layer("Attention", (cosines - usual) / max(1 - usual, 1e-6), ("a usual cell", "identical"))]
     responses = [as_array(output.steps.responses.sigmoid()) for output in outputs if isinstance(output, ReCOTOutput)]
     to_plane = mosaic.to_plane @ scaling(1, mosaic.tiles[chosen].start)
     return [

@@ -13,7 +13,9 @@ from crosspin.geo.transforms import resize, size_of
 from crosspin.hints import Hints
 from crosspin.training.data.flights import Region, Shot, draw_region, draw_shot
 from crosspin.training.data.imagery import Source
+from crosspin.training.data.render.landscape import Landscape
 from crosspin.training.data.rendered_cases import save_picture
+from crosspin.training.data.town import METRES_PER_PIXEL, draw_town
 
 KINDS = ("oblique", "low", "horizon", "nadir", "oblique", "fisheye", "low")
 SHOTS, WRONG_MAP_SHOTS = 5, 2  # Of each region.
@@ -50,7 +52,21 @@ def render_flights(sources: list[Source], regions: int, folder: Path, seed: int)
         estate = draw_region(sources, random, repeats=LOOK_ALIKE_BLOCKS)
         shot = draw_shot(estate, "nadir", random)
         cases += _cases(f"flight-{number}-lookalike", shot, estate, maps[0], estate, random, repeats=True)
-    return cases
+    return cases + [case for number in range(0, regions, 2) for case in _other_town(folder, seed, number)]
+
+
+def _other_town(folder: Path, seed: int, number: int) -> Iterator[Case]:
+    """Two drawn towns differ only in their layout, as two estates of one builder do. Each is the other's wrong map."""
+    random, regions = np.random.default_rng([seed, number, 1]), []
+    for town in map(draw_town, random.integers(1000, 1_000_000, 2).tolist()):
+        flat, heights = np.zeros(town.heights_m.shape, np.float32), np.float32(town.heights_m / METRES_PER_PIXEL)
+        regions.append(
+            Region(Landscape(town.picture, METRES_PER_PIXEL, flat, heights, flat), town.picture, np.zeros(2), flat)
+        )
+    for side, (region, mapped) in enumerate(zip(regions, regions[::-1], strict=True)):
+        shot, name = draw_shot(region, random.choice(["nadir", "low"]), random), f"town-{number + side}"
+        reference = save_picture(mapped.map, folder / f"{name}-map.png")
+        yield from _cases(f"{name}-twin", shot, region, reference, mapped, random)
 
 
 def _cases(
