@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from ocgnet.layers import CBR
 
 REFERENCE_POOLING = 8
+CLICK_MAP_DEVIATION = 0.03  # Until one is measured.
 
 
 class CrossAttention(nn.Module):
@@ -43,6 +44,7 @@ class LocationEnhancement(nn.Module):
         with torch.no_grad():  # With a negative weight on the click, LE would start by looking away from it.
             self.fuse.conv.weight[:, 0] = 0
             self.fuse.conv.weight[:, 1] = 1 / early_ratio**2
+            self.fuse.bn.running_var = torch.full((1,), CLICK_MAP_DEVIATION**2)
 
     def forward(self, early: Tensor, click_map: Tensor) -> Tensor:
         pooled_click = F.adaptive_avg_pool2d(click_map, (early.shape[-2], early.shape[-1]))

@@ -36,8 +36,8 @@ FEWEST_OF_A_KIND = 10
 SCENES_PER_FLIGHT = 4  # The matcher gets so many times fewer of each kind, as a flight has more clicks.
 POSE_RIGHT_WITHIN_M = 15
 POSE_RIGHT_BY_LUCK = 0.03  # A poor match near the GPS can be. Such cases must not flatten the curve.
-RIDGE, SINGLE_RIDGE = 0.05, 0.015  # On standardised weights. One measure alone can hardly overfit.
-CLICK_MEASURES = ("log_spread", "sweep_mass", "close", "wall", "support", "enclosed", "parallax")
+RIDGE, SINGLE_RIDGE = 0.05, 0.003  # On standardised weights. One measure alone can hardly overfit.
+CLICK_MEASURES = ("log_spread", "sweep_mass", "close", "wall", "support", "level_with", "enclosed", "parallax")
 RADIUS_COVERS, PINBALL_SOFTNESS = 0.9, 0.05
 WEIGHT_DOUBT = 0.2  # The standard deviation of the logarithm of a score weight, before the cases are seen.
 
@@ -145,8 +145,8 @@ def _fit_matcher(config: MatchConfig, outcomes: list[Outcome]) -> tuple[MatchCon
     weights = _fit_score_weights(poses)
     poses = [_rescored(outcome, weights) for outcome in poses]
     # Only a wrong map shows what chance gives: a wrong pose on the right one has often matched a changed part.
-    by_chance = (outcome.location.measures["agreement"] for outcome in poses if outcome.case.absent)
-    agreement = round(max(by_chance, default=config.registered_agreement), 3)
+    by_chance = [outcome.location.measures["agreement"] for outcome in poses if outcome.case.absent]
+    agreement = round(float(np.quantile(by_chance or [config.registered_agreement], config.registered_probability)), 3)
 
     claims = {"pose": _fit_logistic(poses, ("score",), POSE_RIGHT_WITHIN_M, POSE_RIGHT_BY_LUCK)}
     placed = [clicks for clicks, pose in zip(photos, poses, strict=True) if _is_right(pose, POSE_RIGHT_WITHIN_M)]

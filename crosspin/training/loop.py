@@ -28,6 +28,7 @@ from crosspin.training.objectives import Objective
 from crosspin.training.recipe import Recipe
 from crosspin.training.samples import Batch, Pool, Schedule, take_clicks
 from crosspin.training.start import Start
+from ocgnet.matching import LocationEnhancement
 
 VALIDATE_EVERY = 250
 WARM_UP = 0.05
@@ -146,6 +147,8 @@ class Trainer:
     def _hold_norms(self, done: float) -> None:
         frozen, whole = self.spec.backbone == FROZEN, self.network in self._trained
         held = [self.network] if frozen and done > NORMS_SETTLE else self._trained if frozen or whole else []
+        # LE's input is nearly all zeros. Centred, the cells far from the click would together outweigh it.
+        held = [*held, *(part for part in self.network.modules() if frozen and isinstance(part, LocationEnhancement))]
         for module in (module for part in held for module in part.modules()):
             if isinstance(module, nn.BatchNorm2d):
                 module.eval()

@@ -78,7 +78,7 @@ def find_candidates(
         for one in found:  # By the look that suits it best.
             places = apply(np.linalg.inv(described.to_plane), one.pose.to_world(pixels)[:, :2])
             preferences[id(one)] = max(likelihood.preference(places), preferences.get(id(one), -math.inf))
-        if _convinces(found, config):
+        if _convinces([one for one in found if preferences[id(one)] >= config.convincing_preference], config):
             break
     area = float(described.valid.sum()) * described.cell**2
     candidates = [

@@ -98,6 +98,7 @@ class MatchConfig:
     phantom_blocks: int = 10  # Counted as disagreeing, so that a few blocks cannot make a high share.
     # Shares of agreeing blocks: one ends the search, and outside the others a pose gets no further round.
     convincing: float = 0.3
+    convincing_preference: float = 1.6  # Without it the search goes on, as the place may only be like the true one.
     hopeless: Sequence[float] = (0.04, 0.15)  # After each screening round.
     finished: float = 0.45
     most_repeats: int = 3
@@ -146,7 +147,7 @@ class MatchConfig:
     least_wall_log_odds: float = -3  # From the usual, as is the most.
     most_wall_log_odds: float = 4
     wall_weight: float = 0.5
-    model_share: float = 0.3  # The trained head has seen only renders, so the model keeps this much of the say.
+    model_share: float = 0.1  # The trained head has seen only renders, so the model keeps this much of the say.
 
     # The close look at the click.
     close_side: int = 64
