@@ -4,6 +4,7 @@ import secrets
 from typing import Any
 
 from crosspin import InputError, Location
+from crosspin.evaluation.metrics import iou
 from crosspin.exports.overlay import view_box
 from crosspin.geo.notation import notations
 from crosspin.geo.transforms import apply, corners, size_of
@@ -12,6 +13,8 @@ from crosspin.support.cache import Cache
 
 from .engine import Reply
 from .pictures import to_view
+
+AGREEING_IOU = 0.5
 
 
 class Answers:
@@ -48,7 +51,7 @@ def describe_point(location: Location) -> dict[str, Any]:
 def _evidence(location: Location, reference: Reference) -> dict[str, Any]:
     if (evidence := location.evidence) is None:
         return {"layers": [], "photoLayers": []}
-    view = to_view(reference)
+    view, boxes = to_view(reference), [layer.box.tolist() for layer in evidence.layers if layer.box is not None]
     layers = [
         {
             "name": layer.name,
@@ -63,6 +66,7 @@ def _evidence(location: Location, reference: Reference) -> dict[str, Any]:
     ]
     return {
         "layers": layers,
+        "stepsAgree": all(iou(box, boxes[-1]) >= AGREEING_IOU for box in boxes),
         "photoLayers": list(evidence.photo_maps),
         "footprint": None if evidence.footprint is None else apply(view, evidence.footprint).tolist(),
         "matches": None if evidence.matches is None else apply(view, evidence.matches[:, 1]).round(1).tolist(),

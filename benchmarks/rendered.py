@@ -18,7 +18,6 @@ from crosspin.evaluation.cases import REQUIRED, TRUE_BOX, TRUE_POINT, Case
 from crosspin.evaluation.metrics import Outcome, iou, summarise
 from crosspin.evaluation.run import evaluate
 from crosspin.hints import NETWORKS
-from crosspin.nets.checkpoint import bundled_checkpoint
 from crosspin.nets.device import choose_device
 from crosspin.support.bundled import CHECKPOINTS
 from crosspin.training.data.imagery import Source, load_sources
@@ -63,12 +62,14 @@ def drone(sources: list[Source], folder: Path) -> None:
         outcomes = evaluate(locator, both)
         show(name, outcomes[::2])
         show(f"{name}, click at the centre", outcomes[1::2])
+        locator.guides = False
+        show(f"{name}, without guides", evaluate(locator, cases))
     locator, overlaps = Locator("recot", steps=6), []
     for case in cases:
         evidence = locator.locate(case.photo, case.click, case.reference, **vars(case.hints)).evidence
         assert evidence and case.true_box and case.hints.metres_per_pixel
         truth = np.multiply(case.true_box, case.hints.metres_per_pixel).tolist()
-        overlaps.append([iou(np.asarray(layer.box).tolist(), truth) for layer in evidence.layers])
+        overlaps.append([iou(np.asarray(layer.box).tolist(), truth) for layer in evidence.layers[:6]])
     for least in (0.25, 0.5):
         print(f"recot at 1 to 6 steps, acc@{least}:", (np.array(overlaps) >= least).mean(0).round(4))
 
@@ -113,7 +114,7 @@ def few_shot(sources: list[Source], folder: Path) -> None:
         )
     for name in NETWORKS:
         show(f"{name}, before", evaluate(Locator(name), test))
-        tuned = Job(listing, name, folder / "runs", "few-shot", bundled_checkpoint(name)).run()
+        tuned = Job(listing, name, folder / "runs", "few-shot").run()
         show(f"{name}, after", evaluate(Locator(checkpoint=tuned), test))
 
 

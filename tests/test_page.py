@@ -171,6 +171,7 @@ def test_layers_and_recots_steps_rerun_no_model(visit):
     expect(layer).to_have_attribute("href", re.compile(r"Step\+5"))
     page.get_by_label("Step", exact=True).fill("2")
     expect(layer).to_have_attribute("href", re.compile(r"Step\+2"))
+    expect(page.locator("#steps-verdict")).to_contain_text("All steps agree")
     page.get_by_role("button", name="Play").click()
     expect(page.locator("#step-label")).to_contain_text("step 3")
     page.get_by_label("Opacity").fill("0.3")

@@ -136,7 +136,8 @@ export class Layers {
       go(slider.value - 1);
     };
     describe();
-    return make("div", { className: "row" }, button("Play", play), slider, label);
+    const verdict = make("small", { id: "steps-verdict" }, this.answer.stepsAgree ? "All steps agree on the object." : "The steps disagree.");
+    return make("div", { className: "row" }, button("Play", play), slider, label, verdict);
   }
 
   otherEntries(others) {

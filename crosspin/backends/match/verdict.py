@@ -52,7 +52,7 @@ def _judge_pose(
     may_register: bool = True,
 ) -> Answer:
     """A pose competes with the photo being on no part of the map, and with poses that put the click elsewhere."""
-    candidate, chance, alone, contested = candidates[index], UNCALIBRATED, UNCALIBRATED, False
+    candidate, chance, alone = candidates[index], UNCALIBRATED, UNCALIBRATED
     alignment, places = candidate.alignment, [one.alignment.pose.to_world(click)[:2] for one in candidates]
     rivals = [
         other
@@ -60,16 +60,16 @@ def _judge_pose(
         if other is not candidate
         and not math.dist(places[index], there) <= config.same_place_spans * alignment.pose.span
     ]
-    repeated = alignment.fit.against_gps and any(_agrees(other, config) for other in rivals)
+    contested = any(_agrees(other, config) for other in rivals)
+    repeated = contested and alignment.fit.against_gps
     doubted = repeated or candidate.beside_map
     if "pose" in calibration.claims:
-        logits = [_logit(calibration, one, config) for one in (candidate, *rivals)]
+        logits = [_logit(calibration, one, config, contested) for one in (candidate, *rivals)]
         chance, alone = float(softmax([*logits, 0])[0]), float(expit(logits[0]))
-        contested = doubted or max(logits[1:], default=0) > 0  # By a pose that is likely in itself.
         # If a look-alike may be where the GPS says, this pose is right only if the GPS is false.
         chance *= config.false_gps if doubted else 1
     registered = may_register and chance >= config.registered_probability and _agrees(candidate, config)
-    ambiguous = contested and chance < config.registered_probability <= alone
+    ambiguous = (contested or doubted) and chance < config.registered_probability <= alone
     if repeated:
         note = "This scene repeats itself, and the photo's GPS or given position is somewhere else."
     elif doubted:
@@ -93,11 +93,11 @@ def _agrees(candidate: Candidate, config: MatchConfig) -> bool:
     return candidate.alignment.agreement >= config.registered_agreement
 
 
-def _logit(calibration: Calibration, candidate: Candidate, config: MatchConfig) -> float:
+def _logit(calibration: Calibration, candidate: Candidate, config: MatchConfig, contested: bool) -> float:
     """Two look-alikes both match well, and which matches better is then largely luck. Their GPS counts in full."""
     by_gps = config.score_weights["gps"] * candidate.measures["gps"]
     seen, whole = (calibration.logit("pose", {"score": candidate.score - less}) for less in (by_gps, 0))
-    return whole - (1 - config.rival_doubt) * max(seen - float(logit(config.registered_probability)), 0)
+    return whole - contested * (1 - config.rival_doubt) * max(seen - float(logit(config.registered_probability)), 0)
 
 
 def _judge_click(
