@@ -18,3 +18,5 @@ class ReCOTConfig:
     fine_readout: bool = False
     # Nor is this: each later step corrects its box from the cells around the last one.
     read_around: bool = False
+    # A prior also steers what the tokens read. They then stop looking for themselves, and their responses fade.
+    prior_in_attention: bool = True

@@ -67,6 +67,7 @@ class Recurrence(nn.Module):
             nn.init.zeros_(layer.weight)
         self.log_sharpness = nn.Parameter(torch.tensor([math.log(20), math.log(12)]))
         self.response_threshold = nn.Parameter(torch.tensor(0.7))
+        self.prior_in_attention = config.prior_in_attention
         self.edge_reader = EdgeReader() if config.read_around else None
 
     def forward(
@@ -78,15 +79,15 @@ class Recurrence(nn.Module):
         prior: Tensor | None = None,
         proposals: Tensor | None = None,
     ) -> Steps:
-        """Not in the paper: a (batch, rows, columns) `prior` is added wherever tokens choose among cells, and
+        """Not in the paper: a (batch, rows, columns) `prior` is added to the pointers, and
         (batch, 4, rows, columns) `proposals` to each cell's box terms.
         """
         cells = to_sequence(reference)
         bias = None if prior is None else prior.flatten(1)[:, None, None]
         memory = self.attention.memorise(cells, position_code(reference))
-        states = []
+        states, steering = [], bias.detach() if bias is not None and self.prior_in_attention else None
         for _ in range(steps):
-            tokens = self.feed_forward(self.attention(tokens, memory, bias=None if bias is None else bias.detach()))
+            tokens = self.feed_forward(self.attention(tokens, memory, bias=steering))
             states.append(tokens)
         history = torch.stack(states, 1)
 
