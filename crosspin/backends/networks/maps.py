@@ -13,7 +13,7 @@ from recot import ReCOTOutput
 
 Output = OCGNetOutput | ReCOTOutput
 SURE_VOTES = 3.0  # The mean log-odds of the points around the click.
-SCORE_DECADES = 3
+SCORE_DECADES, RESPONSE_DECADES = 3, 5
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,15 @@ def mechanism_layers(mosaic: Mosaic, outputs: Sequence[Output], chosen: int) -> 
         # The paper then stretches each tile's cosines to 0..1, which would hide how poor the best of them is.
         cosines = mosaic.join(1 + as_array(output.cosine) for output in outputs if isinstance(output, OCGNetOutput)) - 1
         usual = float(np.median(as_array(best.cosine)))
-        return [mosaic.layer("Attention", (cosines - usual) / max(1 - usual, 1e-6), ("a usual cell", "identical"))]
+        unlike = (1 - cosines) / max(1 - usual, 1e-6)  # Squared, as a real match is seldom under a half.
+        return [mosaic.layer("Attention", 1 - unlike**2, ("a usual cell", "identical"))]
     responses = [as_array(output.steps.responses.sigmoid()) for output in outputs if isinstance(output, ReCOTOutput)]
     to_plane = mosaic.to_plane @ scaling(1, mosaic.tiles[chosen].start)
     return [
         mosaic.layer(
             f"Step {step + 1}",
-            mosaic.join(response[step] for response in responses),
-            ("response 0", "1"),
+            _in_decades(mosaic.join(response[step] for response in responses), RESPONSE_DECADES),
+            (f"{10**-RESPONSE_DECADES:.{RESPONSE_DECADES}f}", "1"),
             box=apply_to_box(to_plane, box),
             score=float(score),
         )
@@ -73,12 +74,18 @@ def mechanism_layers(mosaic: Mosaic, outputs: Sequence[Output], chosen: int) -> 
 
 
 def score_layer(mosaic: Mosaic, chances: np.ndarray) -> Layer:
-    values = 1 + np.log10(chances.clip(1e-30)) / SCORE_DECADES
+    values = _in_decades(chances, SCORE_DECADES)
     return mosaic.layer("Score", values, (f"a cell's chance {100 / 10**SCORE_DECADES:g}%", "100%"))
 
 
+def _in_decades(values: np.ndarray, decades: int) -> np.ndarray:
+    return 1 + np.log10(values.clip(1e-30)) / decades
+
+
 def votes_layer(mosaic: Mosaic, votes: Sequence[Tensor]) -> Layer:
-    return mosaic.layer("Layout votes", mosaic.join(map(as_array, votes)) / SURE_VOTES, ("as by chance", "a clear fit"))
+    return mosaic.layer(
+        "Layout votes", np.tanh(mosaic.join(map(as_array, votes)) / SURE_VOTES), ("as by chance", "a clear fit")
+    )
 
 
 def photo_maps(output: Output) -> dict[str, np.ndarray]:
