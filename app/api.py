@@ -33,7 +33,6 @@ def add_endpoint(engine: Engine, uploads: Uploads) -> None:
         backend: str = engine.backend,
         hints: dict[str, Any] | None = None,
         sidecars: list[gr.FileData] | None = None,
-        guides: bool = engine.guides,
     ) -> dict[str, Any]:
         """Find the object at a click on a photo, on a satellite image."""
         try:
@@ -41,9 +40,10 @@ def add_endpoint(engine: Engine, uploads: Uploads) -> None:
                 raise InputError("Give photo, click_x, click_y and reference.")
             if not (isinstance(hints or {}, dict) and isinstance(sidecars or [], list)):
                 raise InputError("hints is an object, and sidecars a list of files.")
-            if not isinstance(guides, bool | None):
+            hints = dict(hints or {})  # A further parameter would break callers that send a plain list of values.
+            if not isinstance(guides := hints.pop("guides", None), bool | None):
                 raise InputError("guides is true or false.")
-            checked = vars(to_hints(hints or {}, partial(_uploaded, uploads)))
+            checked = vars(to_hints(hints, partial(_uploaded, uploads)))
             photo_file, *map_files = (_uploaded(uploads, file) for file in (photo, *(sidecars or ()), reference))
             with uploads.together(map_files) if sidecars else nullcontext(map_files) as beside:
                 ask = Ask(photo_file, (click_x, click_y), beside[-1], (backend or "",), checked, guides)

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,9 @@ def test_autos_fallback_counts_two_networks_that_agree_as_one_opinion():
     assert agreed.confidence < 0.9
     weak = _combined(lost, [network_answer(name, 50, 0.3, plausible=False) for name in NETWORKS])
     assert (weak.status, len(weak.runners_up)) == ("not_found", 1)
+    for x, status in ((53, "guess"), (300, "not_found")):  # The matcher's own weak pose is a second one.
+        posed = replace(lost, runners_up=(network_answer("match", x, 0.02),))
+        assert _combined(posed, [network_answer(name, 50, 0.3, plausible=False) for name in NETWORKS]).status == status
     split = _combined(lost, [alone, network_answer("recot", 500, 0.9)])
     assert (split.status, len(split.runners_up)) == ("not_found", 2)
 

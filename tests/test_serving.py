@@ -273,7 +273,7 @@ def test_the_space_folder_answers_through_a_forked_gpu_function(crosspin, town, 
     (folder / "spaces.py").write_text(FORKING_SPACES)
     with served([sys.executable, "app.py"], folder, tmp_path, SPACES_ZERO_GPU="true") as address:
         client = Client(address, verbose=False, analytics_enabled=False)
-        found, own = ask(client, town, backend="auto"), ask(client, town, guides=False)
+        found, own = ask(client, town, backend="auto"), ask(client, town, hints={"guides": False})
         with pytest.raises(AppError, match=r"outside photo\.jpg"):
             ask(client, town, click_x=-4)
     assert town.metres_off(found["lat"], found["lon"]) < 1.5

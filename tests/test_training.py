@@ -101,9 +101,9 @@ def test_a_street_click_lies_on_the_bearing_of_its_place(seed, panoramic, source
 
 
 def test_a_flights_clicks_are_where_the_map_shows_them(sources, tmp_path):
-    cases = render_flights(sources["validation"], 2, tmp_path, 0)
+    cases = render_flights(sources["validation"], 4, tmp_path, 0)
     kinds = {part for case in cases for part in case.id.split("-")}
-    assert kinds >= {"oblique", "horizon", "absent", "lookalike", "wall", "ground"}
+    assert kinds >= {"oblique", "horizon", "absent", "lookalike", "twin", "wall", "ground"}
     region = draw_region(sources["train"], random := np.random.default_rng(0))
     for kind in KINDS:
         shot = draw_shot(region, kind, random, 0.5)

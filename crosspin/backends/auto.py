@@ -1,6 +1,7 @@
 """All of `auto`'s policy: the matcher answers, and where a drone photo does not register, the networks get a say."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from crosspin.backends.answer import Answer
 from crosspin.backends.match import AerialFit
 from crosspin.backends.networks import NetworkBackend
 from crosspin.backends.protocol import Backend, Fit, Task
+from crosspin.backends.window import side_m
 
 logger = logging.getLogger(__name__)
 
@@ -18,6 +20,8 @@ MOST_RUNNERS_UP = 4
 ODDS_WHERE_MATCHER_FAILS = 0.04
 # The share of clicks on a wrong map that may still get a guess, by where it comes from. Calibration sets the bars.
 MATCHER_FALSE_GUESSES, NETWORK_FALSE_GUESSES = 0.12, 0.02
+# A pose and the networks that are each too weak to answer may still do so together, at one place.
+LEAST_POSE_CONFIDENCE, LEAST_NETWORK_CONFIDENCE, SAME_PLACE_M = 0.0025, 0.2, 10
 
 Networks = Callable[[], list[NetworkBackend]]  # They are loaded when first needed.
 
@@ -53,7 +57,7 @@ class _WithNetworks(Fit):
         logger.info("The photo did not register, so the networks are asked too")
         matched = self._matched.locate(click)
         fits = (network.fit(self._task, self._matched.searched, ground=False) for network in self._networks())
-        return _combined(matched, [fit.locate(click) for fit in fits])
+        return _combined(matched, [fit.locate(click) for fit in fits], side_m(self._task.reference, np.ones(2)))
 
     def trace(self, corners: np.ndarray) -> Answer:
         return self._matched.trace(corners)
@@ -65,13 +69,24 @@ class _WithNetworks(Fit):
         return self._matched.footprint()
 
 
-def _combined(matched: Answer, networks: list[Answer]) -> Answer:
+def _combined(matched: Answer, networks: list[Answer], metres_per_unit: float = 1) -> Answer:
     opinions = _opinions(networks)
+    backed = any(_backs(pose, networks, metres_per_unit) for pose in matched.runners_up[:1])
     # The matcher has checked its pose against the whole photo, so its guess outranks a network's.
-    if matched.point is not None or len(opinions) > 1 or not opinions[0].plausible:
+    if matched.point is not None or len(opinions) > 1 or not (opinions[0].plausible or backed):
         return replace(matched, runners_up=(*matched.runners_up[: MOST_RUNNERS_UP - len(opinions)], *opinions))
     note = f"Geometry could not confirm this; it is {opinions[0].source}'s guess."
     return replace(opinions[0], notes=(*opinions[0].notes, note), runners_up=matched.runners_up[:MOST_RUNNERS_UP])
+
+
+def _backs(pose: Answer, networks: list[Answer], metres_per_unit: float) -> bool:
+    apart = min(
+        math.dist(pose.point, one.point) for one in networks if pose.point is not None and one.point is not None
+    )
+    confident = np.mean([one.confidence or 0 for one in networks]) >= LEAST_NETWORK_CONFIDENCE
+    return bool(
+        confident and (pose.confidence or 0) >= LEAST_POSE_CONFIDENCE and apart * metres_per_unit <= SAME_PLACE_M
+    )
 
 
 def _opinions(networks: list[Answer]) -> list[Answer]:

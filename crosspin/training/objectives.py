@@ -71,7 +71,8 @@ def _align(network: refiner.Refiner, batch: Batch) -> tuple[Scores, Scores]:
 
 def _profile(head: ProfileHead, batch: Batch) -> tuple[Scores, Scores]:
     known = batch["rises"].isfinite()
-    chances = head(*(batch[name].float() for name in ("cues", "seen", "mapped")), batch["inside"])[known]
+    with torch.autocast(known.device.type, enabled=False):  # In bfloat16, its dilated layers get NaN gradients on CPUs.
+        chances = head(*(batch[name].float() for name in ("cues", "seen", "mapped")), batch["inside"])[known]
     true, on_wall = batch["rises"][known], batch["walls"][known].long()
     apart = torch.arange(chances.shape[2], device=true.device) - true[:, None]
     wanted = (-(apart / RISE_BLUR).square().clamp_max(80) / 2).exp() * batch["inside"][known]

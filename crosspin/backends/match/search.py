@@ -63,7 +63,7 @@ class Likelihood:
 
         One road junction is very like another, so likeness alone says little on a map that has many.
         """
-        on_map = ((places >= 0) & (places < self._size)).all(1)  # Not so where it is NaN.
+        on_map = np.minimum(places, self._size - places).min(1) > 0  # Not so where it is NaN.
         places = np.where(on_map[:, None], places, 0)
         on_map &= self._valid[tuple(places.astype(int).T[::-1])]
         nearby = np.exp(self._at(places + _STEPS[np.abs(_STEPS).max(1) <= 1, None])).mean(0)

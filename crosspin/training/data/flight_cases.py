@@ -59,7 +59,7 @@ def _other_town(folder: Path, seed: int, number: int) -> Iterator[Case]:
     """Two drawn towns differ only in their layout, as two estates of one builder do. Each is the other's wrong map."""
     random, regions = np.random.default_rng([seed, number, 1]), []
     for town in map(draw_town, random.integers(1000, 1_000_000, 2).tolist()):
-        flat, heights = np.zeros(town.heights_m.shape, np.float32), np.float32(town.heights_m / METRES_PER_PIXEL)
+        flat, heights = np.zeros(town.heights_m.shape, np.float32), town.heights_m.astype(np.float32) / METRES_PER_PIXEL
         regions.append(
             Region(Landscape(town.picture, METRES_PER_PIXEL, flat, heights, flat), town.picture, np.zeros(2), flat)
         )
