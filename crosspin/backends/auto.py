@@ -94,11 +94,9 @@ def _opinions(networks: list[Answer]) -> list[Answer]:
     first, second = sorted(map(_doubted, networks), key=lambda answer: -(answer.confidence or 0))
     assert first.box is not None and second.box is not None
     overlap = (first.box[:2] <= second.box[2:]).all() and (second.box[:2] <= first.box[2:]).all()
-    return (
-        [replace(first, confidence=second.confidence, plausible=first.plausible and second.plausible)]
-        if overlap
-        else [first, second]
-    )
+    if not overlap:
+        return [first, second]
+    return [replace(first, confidence=second.confidence, plausible=first.plausible and second.plausible)]
 
 
 def _doubted(answer: Answer) -> Answer:

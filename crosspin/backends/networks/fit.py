@@ -63,10 +63,11 @@ class NetworkFit(Fit):
         stride = mosaic.size / size_of(chances)
         point = _peak(chances) * stride if spec.guides.get("guided_boxes") else corners.mean(0)
         box = np.r_[np.minimum(corners[0], point), np.maximum(corners[1], point)]
-        measures = {"mass": _mass_within(chances, box / np.tile(stride, 2)), "likeness": output.likeness.item()}
-        layers = [*maps.mechanism_layers(mosaic, outputs, chosen)]
+        cells = box / np.tile(stride, 2)
+        measures = {"mass": _mass_within(chances, cells), "likeness": output.likeness.item()}
+        layers = maps.mechanism_layers(mosaic, outputs, chosen)
         guides = self._guides(voted=bool(votes))
-        notes = self._notes(guides, overruled=bool(votes) and not _peaks_near(layers[-1], box / np.tile(stride, 2)))
+        notes = self._notes(guides, overruled=bool(votes) and not _peaks_near(layers[-1], cells))
         layers.append(maps.score_layer(mosaic, chances))
         if votes:
             measures["votes"] = float(as_array(votes[chosen]).flat[as_array(output.likelihood).argmax()])
